@@ -12,6 +12,7 @@ import { findProgram } from "../host/programs.ts";
 import { waitFor } from "../host/wait.ts";
 import { errorMessage, UsageError } from "../model/errors.ts";
 import { HandOver, type Role } from "./hand-over.ts";
+import { PortSockets } from "./ovs-port-sockets.ts";
 
 const PROGRAMS = ["ovsdb-tool", "ovsdb-server", "ovs-vswitchd"];
 const RESTART_MS = 200;
@@ -43,6 +44,12 @@ export async function superviseOvs(probeSocket: string | undefined): Promise<nev
   return handOver.run();
 }
 
+/** One start of the two daemons. */
+interface Run {
+  readonly daemons: ChildProcess[];
+  steady: boolean;
+}
+
 class DaemonPair implements Role {
   hasServed = false;
   private serving = false;
@@ -50,6 +57,7 @@ class DaemonPair implements Role {
   private term = new AbortController();
   private running: Promise<unknown> = Promise.resolve();
   private listener: Server | undefined;
+  private readonly portSockets = new PortSockets();
 
   constructor(
     private readonly directory: string,
@@ -72,23 +80,27 @@ class DaemonPair implements Role {
     this.listener?.close();
     this.term.abort();
     await this.running;
+    this.portSockets.release();
   }
 
   private async keepRunning(signal: AbortSignal): Promise<void> {
     const stopped = once(signal, "abort");
     while (!signal.aborted) {
-      const daemons: ChildProcess[] = [];
-      const failure = await Promise.race([this.runOnce(daemons, signal).catch(errorMessage), stopped]);
-      await Promise.all(daemons.map((daemon) => daemon.kill("SIGKILL") && once(daemon, "exit")));
+      const run: Run = { daemons: [], steady: false };
+      const failure = await Promise.race([this.runOnce(run, signal).catch(errorMessage), stopped]);
+      this.portSockets.refresh();
+      await Promise.all(run.daemons.map((daemon) => daemon.kill("SIGKILL") && once(daemon, "exit")));
       if (signal.aborted) return;
       if (failure !== this.lastFailure) this.log.error({ cause: "ovs-unavailable" }, `${failure}`);
       this.lastFailure = `${failure}`;
-      await sleep(RESTART_MS);
+      // Pods have no network meanwhile, so only daemons that keep failing are made to wait.
+      if (!run.steady) await sleep(RESTART_MS);
     }
   }
 
   /** Resolves, with the reason, when either daemon exits. */
-  private async runOnce(daemons: ChildProcess[], signal: AbortSignal): Promise<string> {
+  private async runOnce(run: Run, signal: AbortSignal): Promise<string> {
+    const { daemons } = run;
     const path = (name: string): string => join(this.directory, name);
     if (await answers(path("db.sock"))) return "This node runs an Open vSwitch of its own. Use that, or stop it";
     signal.throwIfAborted();
@@ -100,6 +112,7 @@ class DaemonPair implements Role {
         stdio: "inherit",
       });
       daemons.push(daemon);
+      if (program === "ovs-vswitchd") this.portSockets.follow(daemon);
       const [status, killedBy] = await once(daemon, "exit");
       return `${program} exited with ${status ?? killedBy}`;
     };
@@ -115,7 +128,10 @@ class DaemonPair implements Role {
     const exited = Promise.race([database, launch("ovs-vswitchd", `unix:${path("db.sock")}`)]);
     await up("ovs-vswitchd.ctl");
     await Promise.race([exited, sleep(STEADY_MS)]);
-    if (!gone()) [this.serving, this.hasServed, this.lastFailure] = [true, true, undefined];
+    if (gone()) return exited;
+    this.portSockets.refresh();
+    [run.steady, this.serving, this.hasServed, this.lastFailure] = [true, true, true, undefined];
+    this.log.info("Open vSwitch is up");
     return exited;
   }
 

@@ -1,14 +1,28 @@
 import type { ChildProcess } from "node:child_process";
-import { existsSync, mkdirSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { waitFor } from "../host/wait.ts";
+import { AgentProcess, HOLDFAST } from "./agent-process.ts";
 import { type Host, kill } from "./host.ts";
+
+export function childrenOf(pid: number | undefined): number[] {
+  return readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").match(/\d+/g)?.map(Number) ?? [];
+}
+
+/** The pid of the ovs-vswitchd that a supervisor runs. */
+export function vswitchdOf(supervisor: AgentProcess): number {
+  const isVswitchd = (pid: number): boolean => readFileSync(`/proc/${pid}/comm`, "utf8") === "ovs-vswitchd\n";
+  const pid = childrenOf(supervisor.child.pid).flatMap(childrenOf).find(isVswitchd);
+  if (!pid) throw new Error("The supervisor runs no ovs-vswitchd");
+  return pid;
+}
 
 /** One lab node's own ovsdb-server and ovs-vswitchd. They die with the node. */
 export class LabOvs {
   readonly env: Readonly<Record<string, string>>;
   database: ChildProcess | undefined;
   vswitchd: ChildProcess | undefined;
+  private supervisors = 0;
 
   constructor(
     private readonly host: Host,
@@ -50,6 +64,13 @@ export class LabOvs {
     await this.stop();
     rmSync(join(this.directory, "conf.db"));
     await this.start();
+  }
+
+  /** Starts `holdfast ovs`, as the DaemonSet does. It has a PID namespace, so that its daemons die with it. */
+  supervise(variables: NodeJS.ProcessEnv = {}): AgentProcess {
+    const command = ["unshare", "--pid", "--kill-child", "--mount-proc", process.execPath, HOLDFAST, "ovs"];
+    const probeSocket = join(this.directory, `probe-${++this.supervisors}.sock`);
+    return new AgentProcess(this.host, command, { ...process.env, ...this.env, ...variables }, probeSocket);
   }
 
   /** Runs one of Open vSwitch's tools against this node. */
