@@ -16,6 +16,7 @@ import type { NetworkNamespace } from "../kernel/namespace.ts";
 import type { NetlinkSocket } from "../kernel/netlink/socket.ts";
 import { disableChecksumOffload } from "../kernel/offload.ts";
 import type { Sysctls } from "../kernel/sysctl.ts";
+import type { Attachment } from "../model/attachment.ts";
 import type { Problem } from "../model/causes/index.ts";
 import { ProblemError } from "../model/errors.ts";
 import type { LocalNode } from "../model/local-node.ts";
@@ -30,6 +31,7 @@ import { Suspicions } from "./suspicions.ts";
 const [EAGER_RETRY_MS, EAGER_FOR_MS, RETRY_MS] = [15, 30_000, 250];
 /** A restart that ends sooner than this is reported as a repair, and never as a problem. */
 const GRACE_MS = 2000;
+const PREPARE_MS = 50;
 const CONNECT_MS = 15_000;
 const DISCONNECT_MS = 1000;
 const BACKSTOP_MS = 60_000;
@@ -105,6 +107,20 @@ export class OvsDatapath implements PodDatapath, PolicyEnforcer {
 
   ready(): boolean {
     return this.pods.connected.has(GATEWAY_PORT);
+  }
+
+  /**
+   * Writes the pod's flows while ovs-vswitchd is idle. Once the link appears, it goes over every port and route several
+   * times, and flows would queue behind that.
+   */
+  async prepare(attachment: Attachment): Promise<Disposable> {
+    this.pods.expect(attachment);
+    await Promise.race([this.loop.next(), sleep(PREPARE_MS)]);
+    return {
+      [Symbol.dispose]: (): void => {
+        if (this.pods.stopExpecting(attachment)) this.loop.wake();
+      },
+    };
   }
 
   async connect({ attachment }: PodPort, pod: { namespace: NetworkNamespace; interfaceName: string }): Promise<void> {

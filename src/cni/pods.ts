@@ -101,6 +101,7 @@ export class Pods {
       this.context.announce(id, attachment);
       // Policy comes before the link, so the pod is never open, not even for a moment.
       const mtu = await this.context.commit();
+      using _prepared = await datapath.prepare?.(attachment);
       if (Date.now() > request.deadline) throw new CniError("retryLater", "the runtime stopped waiting");
       link = pod.createLink(socket, { node: id, pod: interfaceName }, mtu, assigned);
       this.attached.set(id, { attachment, link, netns });

@@ -26,6 +26,8 @@ export interface PodDatapath {
   readonly variant?: string;
   /** The name or nft pattern of the interfaces on which the node receives pods' packets. */
   readonly podInterface: string;
+  /** Does what can be done before the pod's link exists. Disposal undoes it, unless the pod has been connected. */
+  prepare?(attachment: Attachment): Promise<Disposable>;
   /** Lets a new pod's traffic flow. Its policy is already committed. */
   connect(port: PodPort, pod: { namespace: NetworkNamespace; interfaceName: string }): void | Promise<void>;
   /** Called once the link is gone. */

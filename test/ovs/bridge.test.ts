@@ -144,6 +144,24 @@ test("while Open vSwitch is away, status says so, DEL succeeds, and an ADD waits
   await expect.poll(() => causes("problems")).toEqual([]);
 });
 
+test("an ADD that fails takes back the flows that were written ahead of its link", async () => {
+  const before = await node.ovs.flows();
+  const pod = node.createPod("awkward", { manifest: false });
+  await pod.run(["sh", "-c", "echo 1 > /proc/sys/net/ipv6/conf/default/disable_ipv6"]);
+  expect((await node.cni("ADD", pod)).ok).toBe(false);
+  await expect.poll(() => node.ovs.flows()).toEqual(before);
+});
+
+test("a pod is not given the number of somebody else's port, and its flows follow a change of its own", async () => {
+  const numberOf = async (name) => Number(await node.ovs.run(`ovs-vsctl get interface ${name} ofport`));
+  const next = (await numberOf((await node.addPod("first")).link)) + 1;
+  await node.ovs.run(`ovs-vsctl add-port br0 theirs -- set interface theirs type=internal ofport_request=${next}`);
+  const pod = await node.addPod("second");
+  expect([await numberOf("theirs"), await numberOf(pod.link)]).toEqual([next, next + 1]);
+  await node.ovs.run(`ovs-vsctl del-port theirs -- set interface ${pod.link} ofport_request=900`);
+  await expect.poll(() => answered({ renumbered: [a, pod.address()] })).toEqual(["renumbered"]);
+});
+
 test("an egress limit that userspace cannot apply is reported while its pod runs", async () => {
   const pod = await node.addPod("limited", { annotations: { "kubernetes.io/egress-bandwidth": "100k" } });
   const inUserspace = (await node.status()).ovsDatapathType === "netdev";

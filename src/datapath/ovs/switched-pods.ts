@@ -13,6 +13,7 @@ import { ensureFloodLink, FLOOD_LINK } from "./flood-link.ts";
 import { Forwarding } from "./forwarding.ts";
 import { reconcileGateway, routePod, silenceRedirects, unroutePod } from "./gateway.ts";
 import { BRIDGE, type DatapathType, GATEWAY_PORT } from "./ovsdb/bridge.ts";
+import { PortRequests } from "./port-requests.ts";
 
 const REVIVAL_MS = 250;
 
@@ -33,6 +34,9 @@ export class SwitchedPods {
   connected: ReadonlySet<string> = new Set();
   gateway: Link | undefined;
   private readonly pods = new Map<AttachmentId, Attachment>();
+  /** Pods whose ADD is under way. Their flows come first, for the port number that we will ask for. */
+  private readonly expected = new Map<AttachmentId, Attachment>();
+  private readonly requests = new PortRequests();
   private readonly departed: Address[] = [];
   private node: { local: LocalNode; mtu: number } | undefined;
   private multicast: Multicast = { domains: [], peers: [] };
@@ -50,6 +54,18 @@ export class SwitchedPods {
     private readonly datapathType: DatapathType,
   ) {
     this.forwarding = new Forwarding(daemons.flows);
+  }
+
+  expect(pod: Attachment): void {
+    this.expected.set(pod.id, pod);
+    this.requests.choose(pod.id, this.daemons.ports());
+  }
+
+  /** Gives whether it may have left flows that the next `sync` removes. */
+  stopExpecting({ id }: Attachment): boolean {
+    this.expected.delete(id);
+    this.requests.numbers.delete(id);
+    return !this.connected.has(id);
   }
 
   add(pod: Attachment): void {
@@ -126,7 +142,8 @@ export class SwitchedPods {
     const inputs = `${mtu} ${[...links]}`;
     const planned = this.done.database !== inputs;
     if (!verify && !planned) return;
-    const wanted = { datapathType: this.datapathType, gatewayMac: GATEWAY_MAC, mtu, links, isOurs: isOurPort };
+    const { datapathType, requests } = this;
+    const wanted = { datapathType, gatewayMac: GATEWAY_MAC, mtu, links, numbers: requests.numbers, isOurs: isOurPort };
     if ((await this.daemons.writeDatabase(wanted)) > 0 && !planned) repairs.push(`restored ${BRIDGE} in the database`);
     this.done.database = inputs;
   }
@@ -165,7 +182,9 @@ export class SwitchedPods {
       if (!states) return;
       const ports = new Map([...states].filter((entry): entry is [string, number] => typeof entry[1] === "number"));
       const attached = [GATEWAY_PORT, ...this.pods.keys()].filter((name) => ports.has(name));
-      this.forwarding.render(local, this.pods, this.multicast.domains, ports);
+      const pods = new Map([...this.expected, ...this.pods]);
+      // If ovs-vswitchd gave another number than we asked for, its word counts.
+      this.forwarding.render(local, pods, this.multicast.domains, new Map([...this.requests.numbers, ...ports]));
       const wrong = await this.daemons.writeFlows(verify);
       if (wrong > 0) repairs.push(`restored ${wrong} flows`);
       // A tracked connection passes unexamined, so the address's next pod could otherwise carry it on.

@@ -14,6 +14,8 @@ export interface WantedBridge {
   readonly mtu: number;
   /** Links that exist already. */
   readonly links: ReadonlySet<string>;
+  /** The OpenFlow port numbers to ask for, for some of them. */
+  readonly numbers: ReadonlyMap<string, number>;
   /** Whether we would have made a port of that name. Other people's are left alone. */
   isOurs(name: string): boolean;
 }
@@ -35,7 +37,7 @@ export function bridgeOperations(tables: Tables, wanted: WantedBridge): Operatio
   const gateway = { type: "internal", mac: wanted.gatewayMac, mtu_request: wanted.mtu };
   const names = [GATEWAY_PORT, ...wanted.links];
   const missing = names.filter((name) => !ports.has(name));
-  const operations = insertPorts(tables, missing, gateway);
+  const operations = insertPorts(tables, missing, gateway, wanted.numbers);
   const added = set(missing.map((name) => ["named-uuid", `port_${name}`]));
   if (!uuid || !bridge) return [...operations, ...insertBridge(tables, { ...settings, ports: added })];
 
@@ -98,7 +100,12 @@ function findByName(rows: Map<string, Row>, name: string): [string, Row] | undef
   return [...rows].find(([, row]) => row.name === name);
 }
 
-function insertPorts(tables: Tables, names: readonly string[], gateway: Row): Operation[] {
+function insertPorts(
+  tables: Tables,
+  names: readonly string[],
+  gateway: Row,
+  numbers: WantedBridge["numbers"],
+): Operation[] {
   // Without this kind of QoS, ovs-vswitchd removes the queue that limits a pod's bandwidth.
   const handsOff = { type: "linux-noop" };
   const [found] = [...tables.QoS].find(([, row]) => row.type === handsOff.type) ?? [];
@@ -108,7 +115,7 @@ function insertPorts(tables: Tables, names: readonly string[], gateway: Row): Op
       op: "insert",
       table: "Interface",
       "uuid-name": `interface_${name}`,
-      row: { name, ...(name === GATEWAY_PORT && gateway) },
+      row: { name, ofport_request: numbers.get(name), ...(name === GATEWAY_PORT && gateway) },
     },
     {
       op: "insert",
