@@ -1,9 +1,9 @@
 import { readdirSync } from "node:fs";
-import { Descriptor, libc, SOL_SOCKET } from "./libc.ts";
+import { Descriptor, libc, SO_DOMAIN, SOL_SOCKET } from "./libc.ts";
 
 /** Since Linux 5.6, and numbered alike on every architecture. Few C libraries wrap them. */
 const [PIDFD_OPEN, PIDFD_GETFD] = [434, 438];
-const [SO_DOMAIN, AF_PACKET] = [39, 17];
+const AF_PACKET = 17;
 
 /**
  * Descriptors of our own for the packet sockets of a child process, which the caller must close. There are none if the

@@ -1,12 +1,12 @@
 import { readdirSync } from "node:fs";
 import koffi from "koffi";
 import { errorCode } from "../../model/errors.ts";
-import { call, Descriptor, libc, SOL_SOCKET } from "../libc.ts";
+import { call, Descriptor, libc, SO_DOMAIN, SOL_SOCKET } from "../libc.ts";
 import type { Message } from "./message.ts";
 import { AF_NETLINK, NetlinkSocket, SOL_NETLINK } from "./socket.ts";
 
 const ADD_MEMBERSHIP = 1;
-const [SO_RCVBUF, SO_ATTACH_FILTER, SO_RCVBUFFORCE, SO_PROTOCOL, SO_DOMAIN] = [8, 26, 33, 38, 39];
+const [SO_RCVBUF, SO_ATTACH_FILTER, SO_RCVBUFFORCE, SO_PROTOCOL] = [8, 26, 33, 38];
 const QUEUE_BYTES = 1 << 20;
 
 export interface MonitorHandlers {
