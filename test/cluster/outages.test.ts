@@ -122,6 +122,7 @@ test("a node cut off from the API keeps serving, even through a restart of its a
 });
 
 test("after every machine reboots at once, the control plane too, all pods are back in touch", async () => {
+  await webPods();
   const machines = [cluster.controlPlane, ...cluster.nodes];
   await Promise.all(machines.map((machine) => machine.halt()));
   await Promise.all(machines.map((machine) => machine.boot()));
