@@ -5,7 +5,7 @@ import { Cluster } from "./harness/cluster.ts";
 import { agentPids, agents, HOLDFAST, installHoldfast, rolledOut } from "./harness/holdfast.ts";
 import { restartingWithin } from "./harness/node-software.ts";
 import { removeContainers } from "./harness/runtime.ts";
-import { duringStreams } from "./harness/stream.ts";
+import { duringStreams, keepNoTimeWait } from "./harness/stream.ts";
 import { expectNoLoss, lookAfter } from "./harness/suite.ts";
 import {
   brokenPaths,
@@ -62,6 +62,7 @@ test.concurrent("with lo held down, the kubelet's probes of the agent still pass
 test.concurrent("removing the agent's container once a second for a minute loses nothing", async ({ expect }) => {
   const node = cluster.node("node3");
   const pods = await webPods();
+  await keepNoTimeWait(cluster, pods[0]);
   let removed = 0;
   const totals = await duringStreams(
     cluster,

@@ -12,7 +12,21 @@ export interface StreamTotals {
 
 const MOST_ROUNDS = 100_000;
 
-/** Opens one new connection after another from a pod, to each URL in turn, until `stop` is called. */
+/**
+ * A client may pick the same source port for a Service and, soon after, for a pod behind it. That pod sees one
+ * connection twice, with unrelated timestamps, and its TIME_WAIT turns the second SYN away (TcpExtPAWSTimewait).
+ * The SYN is resent though the network lost nothing, so a pod that is reached both ways must not keep that state.
+ */
+export async function keepNoTimeWait(cluster: Cluster, pod: RunningPod): Promise<void> {
+  const command = await inPod(cluster, pod, ["sh", "-c", "echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets"]);
+  // The container's own /proc/sys is read-only.
+  await cluster.node(pod.node).exec(command.filter((word) => word !== "--mount"));
+}
+
+/**
+ * Opens one new connection after another from a pod, to each URL in turn, until `stop` is called.
+ * The pod may serve other streams too. One that only serves needs `keepNoTimeWait` from the caller.
+ */
 export async function startStream(
   cluster: Cluster,
   pod: RunningPod,
@@ -33,14 +47,7 @@ export async function startStream(
     echo $answered $failed $(($(resent) - before))`;
   const node = cluster.node(pod.node);
   const enter = await inPod(cluster, pod, []);
-  // A port used first through a Service and then directly can meet the server's TIME_WAIT, which resends a SYN
-  // with nothing lost. These pods serve each other, so none of them keeps that state.
-  await node.exec([
-    ...enter.filter((word) => word !== "--mount"),
-    "sh",
-    "-c",
-    "echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets",
-  ]);
+  await keepNoTimeWait(cluster, pod);
   const running = node.attempt([...enter, "/bin/sh", "-c", script, "sh", ...urls], { timeoutMs: 3_600_000 });
   await waitFor("the stream to start", () => node.exec([...enter, "/bin/ls", flag]), PATIENCE);
   return {
