@@ -48,6 +48,15 @@ async function expectVerdict(expected, before = []) {
   expect(ongoing(report), JSON.stringify(report, null, 1)).toBe(expected);
 }
 
+/** The tests share one node, so it is mended even if the verdict is wrong. */
+async function expectUntilMended(cause, mend) {
+  try {
+    await expectVerdict(`${cause} on node1`);
+  } finally {
+    await mend();
+  }
+}
+
 async function startPod(spec = {}, container = {}) {
   const name = `web${++pods}`;
   await cluster.apply(web(name, 1, webPodSpec(spec, container)));
@@ -58,8 +67,7 @@ async function startPod(spec = {}, container = {}) {
 async function induce(cause, damage, mend) {
   await damage();
   const pod = await startPod();
-  await expectVerdict(`${cause} on node1`);
-  await mend();
+  await expectUntilMended(cause, mend);
   await waitForPods(cluster, `app=${pod}`, 1);
   await expectVerdict("healthy", [`${cause} on node1`]);
 }
@@ -120,13 +128,16 @@ test("a sandbox image that is gone is sandbox-image-unavailable", () =>
 
 test("a damaged sandbox image is image-corrupt", () => {
   const blob = `$(ctr -n k8s.io images ls | awk '$1 == "${PAUSE_IMAGE}" { print $3 }')`;
+  // The empty file stays on disk, where the import would adopt it, until garbage is collected. Deleting a lease forces that.
+  const collect = "ctr -n k8s.io leases create --id collect; ctr -n k8s.io leases delete --sync collect";
   return induce(
     "image-corrupt",
     () =>
       node.exec(
         `digest=${blob}; : >/var/lib/containerd/io.containerd.content.v1.content/blobs/sha256/\${digest#*:}; echo $digest >/opt/digest`,
       ),
-    () => node.exec("ctr -n k8s.io content rm $(cat /opt/digest); ctr -n k8s.io images import /opt/pause.tar"),
+    () =>
+      node.exec(`ctr -n k8s.io content rm $(cat /opt/digest); ${collect}; ctr -n k8s.io images import /opt/pause.tar`),
   );
 });
 
@@ -144,15 +155,13 @@ test("an address that the node no longer holds is node-ip-changed", async () => 
     return node.systemctl("restart", "kubelet");
   };
   await restartWith(unit.replace(`--node-ip=${node.address}`, "--node-ip=192.0.2.99"));
-  await expectVerdict("node-ip-changed on node1");
-  await restartWith(unit);
+  await expectUntilMended("node-ip-changed", () => restartWith(unit));
   await expectVerdict("healthy", ["node-ip-changed on node1"]);
 });
 
 test("a downed lo is loopback-down", async () => {
   await node.exec("ip link set lo down");
-  await expectVerdict("loopback-down on node1");
-  await node.exec("ip link set lo up");
+  await expectUntilMended("loopback-down", () => node.exec("ip link set lo up"));
   await expectVerdict("healthy");
 });
 
@@ -179,8 +188,7 @@ test("a webhook that refuses the network's DaemonSet is control-plane-needs-pod-
     ),
   );
   await cluster.apply(web("calico-node"));
-  await expectVerdict("control-plane-needs-pod-network on node1");
-  await cluster.kubectl("delete", kind, "policy");
+  await expectUntilMended("control-plane-needs-pod-network", () => cluster.kubectl("delete", kind, "policy"));
   await waitForPods(cluster, "app=calico-node", 1);
   await expectVerdict("healthy", ["control-plane-needs-pod-network on node1"]);
 });
