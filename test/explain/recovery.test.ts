@@ -52,4 +52,19 @@ describe("ongoing or recovered", () => {
     const { verdict, symptoms } = await explainText(over + node([5000, "kubelet", NO_NETWORK]));
     expect([verdict, symptoms.map(({ symptom }) => symptom)]).toEqual(["undetermined", ["network-not-ready"]]);
   });
+
+  test("a symptom that began after a cause had ended is not in its chain", async () => {
+    const failed = (pod, error) => `pod="shop/${pod}" Failed to create pod sandbox: ${error}`;
+    const { findings } = await explainText(
+      node(
+        [0, "kubelet", failed("db", '"cni0" already has an IP address different from 10.244.0.1/25')],
+        [10, "kubelet", failed("db", "context deadline exceeded")],
+        [20, "containerd", NETWORKED],
+        [60, "kubelet", failed("cart", "context canceled")],
+        [70, "containerd", NETWORKED],
+      ),
+    );
+    expect(findings).toMatchObject([{ cause: "subnet-mismatch", state: "recovered" }]);
+    expect(findings[0].chain.map(({ evidence }) => evidence.map(({ line }) => line))).toEqual([[1], [1, 2], [3]]);
+  });
 });

@@ -110,7 +110,9 @@ export function chainOf({ rule, scene, steps, lead, consequences, complaints, cl
   }));
   const bySymptom = new Map<string, Seen[]>();
   for (const { symptom, seen, open } of [...complaints, ...consequences.flatMap((each) => each.complaints)]) {
-    const shown = seen.filter((each) => open.includes(each) || (open.length === 0 && near(each, lead)));
+    const shown = seen.filter(
+      (each) => open.includes(each) || (open.length === 0 && near(each, lead) && !beganAfter(each, clearedBy)),
+    );
     bySymptom.set(symptom.says, [...new Set([...(bySymptom.get(symptom.says) ?? []), ...shown])].sort(byTime));
   }
   const followed = [
@@ -135,6 +137,11 @@ function near(seen: Seen, lead: readonly Seen[]): boolean {
   return (
     !first || !last || (!isAfter(first, seen) && (seen.at ?? 0) <= (last.last ?? Number.POSITIVE_INFINITY) + HOUR / 6)
   );
+}
+
+/** A time worked out from an age is too rough to tell. */
+function beganAfter({ at, rough }: Seen, end: Seen | undefined): boolean {
+  return at !== undefined && end?.last !== undefined && !rough && !end.rough && at > end.last;
 }
 
 function linkOf({ what, seen }: Step): Link {
