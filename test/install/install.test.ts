@@ -1,4 +1,6 @@
 import { spawnSync } from "node:child_process";
+import { mkdtempSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parseAllDocuments } from "yaml";
 
@@ -56,4 +58,10 @@ test("the controller leaves openshift-sdn's objects alone unless it is installed
   expect(rights).not.toContain("delete hostsubnets");
   expect(objects.find(({ kind }) => kind === "Deployment").spec.template.spec.containers[0].args).toContain("--no-sdn");
   expect(render("--with=upkeep,sdn").rights).toContain("delete hostsubnets");
+});
+
+test("the built program reads a YAML kubeconfig", () => {
+  const path = join(mkdtempSync("/run/kubeconfig-"), "config");
+  writeFileSync(path, "apiVersion: v1\nkind: Config\n");
+  expect(install("--kubeconfig", path).stderr).toContain("it has no current-context");
 });

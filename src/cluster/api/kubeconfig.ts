@@ -72,7 +72,7 @@ async function load(path: string): Promise<Located> {
   // Without pretty errors, which would quote a line that may hold a secret.
   const parse = content.trimStart().startsWith("{")
     ? parseJson
-    : async (yaml: string) => (await import("yaml")).parse(yaml, { merge: true, prettyErrors: false });
+    : async (yaml: string) => (await import("yaml")).default.parse(yaml, { merge: true, prettyErrors: false });
   return { field: new Field(await parse(content)), directory: dirname(resolve(path)) };
 }
 
