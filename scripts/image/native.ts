@@ -3,8 +3,8 @@ import { join } from "node:path";
 import { copyOfTree, findLibrary, librariesOf } from "./host-files.ts";
 import type { TarEntry } from "./tar.ts";
 
-/** The two NSS modules are for finding the API server by name. Newer C libraries keep them only as stubs. */
-const LOADED_LIBRARIES = ["libnftables.so.1", "libnss_dns.so.2", "libnss_files.so.2"];
+/** For finding the API server by name. Newer C libraries keep them only as stubs. */
+const LOADED_LIBRARIES = ["libnss_dns.so.2", "libnss_files.so.2"];
 
 /** What the product needs beside its build: the native module, placed under `home`, and the paths of shared libraries. */
 export function nativeParts(home: string, programs: readonly string[]): { module: TarEntry[]; libraries: string[] } {

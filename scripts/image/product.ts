@@ -44,8 +44,6 @@ function runtimeLayer(): TarEntry[] {
     ...module,
     text("/etc/nsswitch.conf", "hosts: files dns\n"),
     text("/etc/passwd", "root:x:0:0::/:/sbin/nologin\nnobody:x:65534:65534::/:/sbin/nologin\n"),
-    // libnftables looks the names of protocols up here.
-    text("/etc/protocols", "ip 0\nicmp 1\nigmp 2\ntcp 6\nudp 17\nipv6 41\nipv6-icmp 58\nsctp 132\n"),
     { path: "/run", directoryMode: 0o755 },
     { path: "/var/run", linkTo: "../run" },
   ];

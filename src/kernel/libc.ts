@@ -2,8 +2,7 @@ import { closeSync } from "node:fs";
 import { constants } from "node:os";
 import koffi from "koffi";
 
-// libnftables parses on the stack of an asynchronous call, and the default is too small for it.
-koffi.config({ async_stack_size: 2 << 20, resident_async_pools: 4 });
+koffi.config({ resident_async_pools: 4 });
 
 // The process's own symbols, so it does not matter which C library it was linked with.
 const self = koffi.load(null);

@@ -42,7 +42,7 @@ test.each([1, 2, 3])("random changes and kills (seed %i) leave the kernel as a c
   const warm = await tableState(node);
   // The agent must have got here by its changes alone, and not by giving up and reading the table again.
   expect(node.agent.log().filter(({ cause }) => /reconcile-failed|damaged|invalid-object/.test(cause))).toEqual([]);
-  expect(warm["set svc_endpoints4_v1"].elem.length + warm["set svc_endpoints6_v1"].elem.length).toBeGreaterThan(0);
+  expect(warm["set svc_endpoints4_v2"].elem.length + warm["set svc_endpoints6_v2"].elem.length).toBeGreaterThan(0);
 
   await node.killAgent();
   await node.run("nft flush ruleset");
@@ -120,7 +120,7 @@ test("a packet whose slot has just been emptied goes to the first endpoint", asy
   await node.killAgent();
   // This is what a packet sees when a commit lands between its two lookups.
   const slots = ["4844:1", "4844:2"].map((slot) => `${CLUSTER_IP[4]} . tcp . 80 . ${slot}`);
-  await node.run(["nft", `delete element inet holdfast svc_endpoints4_v1 { ${slots.join(", ")} }`]);
+  await node.run(["nft", `delete element inet holdfast svc_endpoints4_v2 { ${slots.join(", ")} }`]);
   expect(await answerers(client, CLUSTER_IP[4])).toEqual([expect.toBeOneOf(["one", "two", "three"])]);
   await node.startAgent();
 });

@@ -94,7 +94,7 @@ test("a steady UDP sender reaches the successor of a pod that went while the age
 });
 
 test("a host port that someone deletes is repaired", async () => {
-  await node.run("nft flush map inet holdfast host_ports4_v1");
+  await node.run("nft flush map inet holdfast host_ports4_v2");
   await expect.poll(async () => (await probe(lab.outside, node.address(), 8000)).server).toBe("server");
 });
 

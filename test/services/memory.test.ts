@@ -33,7 +33,7 @@ describe.each([4, 6])("affinity over IPv%i", (family) => {
   const sticky = (timeoutSeconds = undefined, more = {}) =>
     web({ sessionAffinity: "ClientIP", sessionAffinityConfig: { clientIP: { timeoutSeconds } }, ...more });
   const remembered = async () =>
-    JSON.parse(await node.run(`nft -j list set inet holdfast svc_affinity${family}_v1`)).nftables[1].set.elem?.map(
+    JSON.parse(await node.run(`nft -j list set inet holdfast svc_affinity${family}_v2`)).nftables[1].set.elem?.map(
       ({ elem }) => elem,
     ) ?? [];
   const startAfresh = async (objects) => {

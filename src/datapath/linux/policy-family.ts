@@ -1,3 +1,4 @@
+import { ACCEPT, DROP, inSet, type Rule, vmap } from "../../kernel/nftables/rule.ts";
 import type { DesiredSet, Ruleset } from "../../kernel/nftables/ruleset.ts";
 import { type Address, type Family, familyOf, type Port } from "../../model/address.ts";
 import { DIRECTIONS, type Direction, type Group } from "../../plan/policy/compiled.ts";
@@ -29,34 +30,30 @@ export class FamilyPolicy {
     private readonly plan: PolicyPlan,
     private readonly family: Family,
   ) {
-    const [field, type] = [`ipv${family}` as const, `ipv${family}_addr`];
+    const { field } = SYNTAX[family];
     const perDirection = (define: (direction: Direction) => DesiredSet): Record<Direction, DesiredSet> => ({
       egress: define("egress"),
       ingress: define("ingress"),
     });
-    this.itself = ruleset.defineSet(`policy_itself${family}`, { key: [field, field], type: `type ${type} . ${type}` });
+    this.itself = ruleset.defineSet(`policy_itself${family}`, { key: [field, field] });
     this.allow = perDirection((direction) =>
-      ruleset.defineSet(`policy_${direction}_allow${family}`, {
-        key: [field],
-        value: ["verdict"],
-        type: `type ${type} : verdict`,
-      }),
+      ruleset.defineSet(`policy_${direction}_allow${family}`, { key: [field], value: ["verdict"] }),
     );
     this.isolated = perDirection((direction) =>
-      ruleset.defineSet(`policy_${direction}_isolated${family}`, { key: [field], type: `type ${type}`, counter: true }),
+      ruleset.defineSet(`policy_${direction}_isolated${family}`, { key: [field], counter: true }),
     );
     this.renderScopes(plan.scopes());
     for (const address of plan.attached.keys()) this.renderSubject(address);
   }
 
   /** This family's share of a base chain. */
-  rules(direction: Direction): string[] {
-    const header = SYNTAX[this.family].ip;
+  rules(direction: Direction): Rule[] {
+    const { saddr, daddr } = SYNTAX[this.family];
     const subject = subjectField(this.family, direction);
     return [
-      `${header} saddr . ${header} daddr @${this.itself.name} accept`,
-      `${subject} vmap @${this.allow[direction].name}`,
-      `${subject} @${this.isolated[direction].name} drop`,
+      [inSet([saddr, daddr], this.itself), ACCEPT],
+      [vmap([subject], this.allow[direction])],
+      [inSet([subject], this.isolated[direction]), DROP],
     ];
   }
 
@@ -94,7 +91,7 @@ export class FamilyPolicy {
     for (const direction of DIRECTIONS) {
       const { entry, chains } = chainsFor(this.plan.policiesIn(scope), direction, this.family, (group) => {
         rendered.groups.add(group);
-        return (this.sets.get(group) ?? this.createSet(group)).name;
+        return this.sets.get(group) ?? this.createSet(group);
       });
       rendered.entries[direction] = entry;
       for (const [name, rules] of chains) {
@@ -124,11 +121,10 @@ export class FamilyPolicy {
   }
 
   private createSet(group: Group): DesiredSet {
-    const [field, type] = [`ipv${this.family}` as const, `type ipv${this.family}_addr`];
-    const set = this.ruleset.defineSet(
-      `policy_${group.kind}${this.family}_${group.id}`,
-      group.kind === "pods" ? { key: [field], type } : { key: [field, "port"], type: `${type} . inet_service` },
-    );
+    const { field } = SYNTAX[this.family];
+    const set = this.ruleset.defineSet(`policy_${group.kind}${this.family}_${group.id}`, {
+      key: group.kind === "pods" ? [field] : [field, "port"],
+    });
     this.sets.set(group, set);
     for (const address of group.members.keys()) {
       if (familyOf(address) !== this.family) continue;

@@ -1,5 +1,8 @@
-/** Compiled policy → nft rules. Every word comes from a parsed value or a hash, never from an object's text. */
-import { type AddressRange, type Family, familyOf } from "../../model/address.ts";
+/** Compiled policy → nftables rules. */
+import { ACCEPT, type AddressSelector, inRanges, inSet, is, jump, type Rule } from "../../kernel/nftables/rule.ts";
+import type { DesiredSet } from "../../kernel/nftables/ruleset.ts";
+import { formatRule } from "../../kernel/nftables/syntax.ts";
+import { type Family, familyOf } from "../../model/address.ts";
 import type { CompiledPolicy, Direction, Group, Peers, Ports } from "../../plan/policy/compiled.ts";
 import { contentId } from "../../plan/policy/content-id.ts";
 import { SYNTAX } from "../nft-syntax.ts";
@@ -8,12 +11,14 @@ export interface ScopeChains {
   /** The chain that allows what these policies allow. Absent when they allow nothing. */
   readonly entry: string | undefined;
   /** Name → rules. A name is a hash of the rules, so a chain never changes and equal ones are shared. */
-  readonly chains: ReadonlyMap<string, readonly string[]>;
+  readonly chains: ReadonlyMap<string, readonly Rule[]>;
 }
 
-export const subjectField = (family: Family, direction: Direction): string =>
-  `${SYNTAX[family].ip} ${direction === "ingress" ? "daddr" : "saddr"}`;
-const peerField = (family: Family, direction: Direction): string =>
+type SetOf = (group: Group) => DesiredSet;
+
+export const subjectField = (family: Family, direction: Direction): AddressSelector =>
+  SYNTAX[family][direction === "ingress" ? "daddr" : "saddr"];
+const peerField = (family: Family, direction: Direction): AddressSelector =>
   subjectField(family, direction === "ingress" ? "egress" : "ingress");
 
 /** Peers jump to a chain of ports, so the number of rules is their sum and not their product. */
@@ -21,42 +26,40 @@ export function chainsFor(
   policies: readonly CompiledPolicy[],
   direction: Direction,
   family: Family,
-  setOf: (group: Group) => string,
+  setOf: SetOf,
 ): ScopeChains {
-  const chains = new Map<string, readonly string[]>();
-  const define = (kind: string, rules: readonly string[]): string => {
-    const name = `policy_${kind}${family}_${contentId(rules)}`;
-    chains.set(name, rules);
+  const chains = new Map<string, readonly Rule[]>();
+  const define = (kind: string, rules: readonly Rule[]): string => {
+    const distinct = new Map(rules.map((rule) => [formatRule(rule), rule]));
+    const name = `policy_${kind}${family}_${contentId([...distinct.keys()])}`;
+    chains.set(name, [...distinct.values()]);
     return name;
   };
   const rules = policies.flatMap((policy) =>
     (policy[direction] ?? []).flatMap(({ peers, ports }) => {
       const matches = peerMatches(peers, peerField(family, direction), family, setOf);
       if (matches.length === 0) return [];
-      const subject = `${subjectField(family, direction)} @${setOf(policy.subjects)}`;
-      const verdict = ports === "any" ? "accept" : `jump ${define("ports", portRules(ports, family, setOf))}`;
-      return matches.map((peer) => [subject, peer, verdict].filter(Boolean).join(" "));
+      const subject = inSet([subjectField(family, direction)], setOf(policy.subjects));
+      const verdict = ports === "any" ? ACCEPT : jump(define("ports", portRules(ports, family, setOf)));
+      return matches.map((peer): Rule => [subject, ...peer, verdict]);
     }),
   );
-  return { entry: rules.length > 0 ? define(direction, [...new Set(rules)]) : undefined, chains };
+  return { entry: rules.length > 0 ? define(direction, rules) : undefined, chains };
 }
 
-function peerMatches(peers: Peers | "any", field: string, family: Family, setOf: (group: Group) => string): string[] {
-  if (peers === "any") return [""];
-  const ranges = peers.ranges.filter(({ first }) => familyOf(first) === family).map(formatRange);
+/** Alternatives, of which a packet must match one. */
+function peerMatches(peers: Peers | "any", field: AddressSelector, family: Family, setOf: SetOf): Rule[] {
+  if (peers === "any") return [[]];
+  const ranges = peers.ranges.filter(({ first }) => familyOf(first) === family);
   return [
-    ...peers.groups.map((group) => `${field} @${setOf(group)}`),
-    ...(ranges.length > 1 ? [`${field} { ${ranges.join(", ")} }`] : ranges.map((range) => `${field} ${range}`)),
+    ...peers.groups.map((group) => [inSet([field], setOf(group))]),
+    ...(ranges.length > 0 ? [[inRanges(field, ranges)]] : []),
   ];
 }
 
-function portRules({ ranges, named }: Ports, family: Family, setOf: (group: Group) => string): string[] {
+function portRules({ ranges, named }: Ports, family: Family, setOf: SetOf): Rule[] {
   return [
-    ...ranges.map(({ protocol, first, last }) => `${protocol} dport ${formatRange({ first, last })} accept`),
-    ...named.map((group) => `${SYNTAX[family].ip} daddr . ${group.protocol} dport @${setOf(group)} accept`),
+    ...ranges.map(({ protocol, first, last }) => [is(`${protocol} dport`, { first, last }), ACCEPT]),
+    ...named.map((group) => [inSet([SYNTAX[family].daddr, `${group.protocol} dport`], setOf(group)), ACCEPT]),
   ];
-}
-
-function formatRange({ first, last }: AddressRange | { first: number; last: number }): string {
-  return first === last ? `${first}` : `${first}-${last}`;
 }

@@ -4,15 +4,16 @@
  *
  * Egress and ingress are separate base chains because `accept` ends only one: a packet must get through both.
  */
+import { ACCEPT, ctState, is, type Rule } from "../../kernel/nftables/rule.ts";
 import type { DesiredSet, Ruleset } from "../../kernel/nftables/ruleset.ts";
 import { FAMILIES, type Family } from "../../model/address.ts";
 import type { Direction } from "../../plan/policy/compiled.ts";
 import type { PolicyChanges, PolicyPlan } from "../../plan/policy/plan.ts";
 import { FamilyPolicy } from "./policy-family.ts";
 
-const REPLIES = "ct state established,related accept";
+const REPLIES: Rule = [ctState("established", "related"), ACCEPT];
 // Only on the way to the node, and only at the hop limit that proves it was not routed.
-const NEIGHBOUR_DISCOVERY = "icmpv6 type 133-136 ip6 hoplimit 255 accept";
+const NEIGHBOUR_DISCOVERY: Rule = [is("icmpv6 type", { first: 133, last: 136 }), is("ip6 hoplimit", 255), ACCEPT];
 
 const EGRESS_PRIORITY = 10;
 const INGRESS_PRIORITY = 11;
@@ -48,7 +49,7 @@ export class NftablesPolicy {
   }
 
   private defineHooks(): void {
-    const rules = (direction: Direction): string[] =>
+    const rules = (direction: Direction): Rule[] =>
       FAMILIES.flatMap((family) => this.families.get(family)?.rules(direction) ?? []);
     this.ruleset.defineChain("policy_egress", {
       hook: { type: "filter", name: "forward", priority: EGRESS_PRIORITY },

@@ -1,3 +1,4 @@
+import { DROP, is, isNot } from "../../kernel/nftables/rule.ts";
 import type { Ruleset } from "../../kernel/nftables/ruleset.ts";
 import type { OverlayOptions } from "../tunnel.ts";
 import { FLOOD_LINK, FLOOD_VXLAN_ID } from "./flood-link.ts";
@@ -9,9 +10,9 @@ export function defineBridgeGuards(ruleset: Ruleset, { routing, vxlanPort }: Ove
     hook: { type: "filter", name: "prerouting", priority: -190 },
     rules: [
       // With the userspace datapath, the kernel gets a copy of whatever a port receives.
-      `iifname "${FLOOD_LINK}" drop`,
+      [is("iifname", FLOOD_LINK), DROP],
       // Only what comes straight from a known node is untracked.
-      `udp dport ${vxlanPort} @th,96,24 ${FLOOD_VXLAN_ID} ct state != untracked drop`,
+      [is("udp dport", vxlanPort), is("@th,96,24", FLOOD_VXLAN_ID), isNot("ct state", "untracked"), DROP],
     ],
   });
 }

@@ -1,3 +1,4 @@
+import type { Rule } from "../../kernel/nftables/rule.ts";
 import type { Ruleset } from "../../kernel/nftables/ruleset.ts";
 
 /**
@@ -20,7 +21,7 @@ export function defineDestinationHooks(
   ruleset: Ruleset,
   name: string,
   priority: number,
-  rules: (hook: "prerouting" | "output") => string[],
+  rules: (hook: "prerouting" | "output") => Rule[],
 ): void {
   for (const hook of ["prerouting", "output"] as const) {
     ruleset.defineChain(`${name}_${hook}`, { hook: { type: "nat", name: hook, priority }, rules: rules(hook) });

@@ -1,8 +1,11 @@
+import { dnatByMap, is, isNot } from "../../kernel/nftables/rule.ts";
 import type { DesiredSet, Ruleset } from "../../kernel/nftables/ruleset.ts";
 import { FAMILIES, type Family, familyOf, PROTOCOL_NUMBERS } from "../../model/address.ts";
 import type { PortMapping } from "../../plan/services/host-ports.ts";
 import { destinationOf, perFamily, SYNTAX } from "../nft-syntax.ts";
 import { defineDestinationHooks, NAT_PRIORITIES } from "./hooks.ts";
+
+const TO_NODE = is("fib daddr type", "local");
 
 interface HostPortSets {
   readonly oneAddress: DesiredSet;
@@ -16,13 +19,12 @@ export class HostPortRenderer {
   constructor(ruleset: Ruleset) {
     this.sets = perFamily((family) => defineSets(ruleset, family));
     const rules = FAMILIES.flatMap((family) => {
-      const { ip, loopback } = SYNTAX[family];
+      const { daddr, loopback } = SYNTAX[family];
       const { oneAddress, anyAddress } = this.sets[family];
       return [
         // A pod may name any hostIP. Unless the node holds it, it is somebody else's traffic.
-        `fib daddr type local dnat ${ip} to ${destinationOf(family)} map @${oneAddress.name}`,
-        `${ip} daddr != ${loopback} fib daddr type local ` +
-          `dnat ${ip} to meta l4proto . th dport map @${anyAddress.name}`,
+        [TO_NODE, dnatByMap(family, destinationOf(family), oneAddress)],
+        [isNot(daddr, loopback), TO_NODE, dnatByMap(family, ["meta l4proto", "th dport"], anyAddress)],
       ];
     });
     defineDestinationHooks(ruleset, "host_ports", NAT_PRIORITIES.hostPorts, () => rules);
@@ -43,18 +45,10 @@ export class HostPortRenderer {
 }
 
 function defineSets(ruleset: Ruleset, family: Family): HostPortSets {
-  const { field, type } = SYNTAX[family];
-  const portToPod = `inet_proto . inet_service : ${type} . inet_service`;
+  const { field } = SYNTAX[family];
+  const value = [field, "port"] as const;
   return {
-    oneAddress: ruleset.defineSet(`host_ports_bound${family}`, {
-      key: [field, "protocol", "port"],
-      value: [field, "port"],
-      type: `type ${type} . ${portToPod}`,
-    }),
-    anyAddress: ruleset.defineSet(`host_ports${family}`, {
-      key: ["protocol", "port"],
-      value: [field, "port"],
-      type: `type ${portToPod}`,
-    }),
+    oneAddress: ruleset.defineSet(`host_ports_bound${family}`, { key: [field, "protocol", "port"], value }),
+    anyAddress: ruleset.defineSet(`host_ports${family}`, { key: ["protocol", "port"], value }),
   };
 }

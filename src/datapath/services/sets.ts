@@ -30,43 +30,21 @@ export interface ServiceSets extends Record<Family, FamilySets> {
 
 /** Each set is defined before those whose elements lead to it. */
 export function defineServiceSets(ruleset: Ruleset): ServiceSets {
-  const classes = ruleset.defineSet("svc_classes", {
-    key: ["class"],
-    value: ["verdict"],
-    type: "type classid : verdict",
-  });
+  const classes = ruleset.defineSet("svc_classes", { key: ["class"], value: ["verdict"] });
   return { classes, ...perFamily((family) => defineFamilySets(ruleset, family)) };
 }
 
 function defineFamilySets(ruleset: Ruleset, family: Family): FamilySets {
-  const { field, type } = SYNTAX[family];
+  const { field } = SYNTAX[family];
   const key = [field, "protocol", "port"] as const;
-  const keyType = `type ${type} . inet_proto . inet_service`;
-  const toClass = { key, value: ["class"], type: `${keyType} : classid` } as const;
   return {
-    endpoints: ruleset.defineSet(`svc_endpoints${family}`, {
-      key: [...key, "class"],
-      value: [field, "port"],
-      type: `${keyType} . classid : ${type} . inet_service`,
-    }),
-    sticky: ruleset.defineSet(`svc_sticky${family}`, {
-      key: [...key, "class"],
-      value: ["verdict"],
-      type: `${keyType} . classid : verdict`,
-    }),
-    affinity: ruleset.defineSet(`svc_affinity${family}`, {
-      key: [field, "class"],
-      type: `type ${type} . classid`,
-      dynamicSize: AFFINITY_CAPACITY,
-    }),
-    allowed: ruleset.defineSet(`svc_allowed${family}`, {
-      key: [...key, field],
-      type: `${keyType} . ${type}`,
-      interval: true,
-    }),
-    restricted: ruleset.defineSet(`svc_restricted${family}`, { key, type: keyType }),
-    inside: ruleset.defineSet(`svc_inside${family}`, toClass),
-    frontends: ruleset.defineSet(`svc_frontends${family}`, toClass),
-    clusterAddresses: ruleset.defineSet(`svc_addresses${family}`, { key: [field], type: `type ${type}` }),
+    endpoints: ruleset.defineSet(`svc_endpoints${family}`, { key: [...key, "class"], value: [field, "port"] }),
+    sticky: ruleset.defineSet(`svc_sticky${family}`, { key: [...key, "class"], value: ["verdict"] }),
+    affinity: ruleset.defineSet(`svc_affinity${family}`, { key: [field, "class"], dynamicSize: AFFINITY_CAPACITY }),
+    allowed: ruleset.defineSet(`svc_allowed${family}`, { key: [...key, field], interval: true }),
+    restricted: ruleset.defineSet(`svc_restricted${family}`, { key }),
+    inside: ruleset.defineSet(`svc_inside${family}`, { key, value: ["class"] }),
+    frontends: ruleset.defineSet(`svc_frontends${family}`, { key, value: ["class"] }),
+    clusterAddresses: ruleset.defineSet(`svc_addresses${family}`, { key: [field] }),
   };
 }

@@ -6,6 +6,7 @@ export const REPLACE = 0x100;
 export const EXCLUSIVE = 0x200;
 export const DUMP = 0x300;
 export const CREATE = 0x400;
+export const APPEND = 0x800;
 
 export const HEADER_LENGTH = 16;
 const NESTED = 0x8000;

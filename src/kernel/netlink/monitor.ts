@@ -1,12 +1,16 @@
 import { readdirSync } from "node:fs";
 import koffi from "koffi";
 import { errorCode } from "../../model/errors.ts";
-import { call, Descriptor, libc, SO_DOMAIN, SOL_SOCKET } from "../libc.ts";
+import { Descriptor, libc, SO_DOMAIN, SOL_SOCKET } from "../libc.ts";
+import { attachFilter, BPF, DISCARD, type Instruction, ifEqual, PASS } from "../socket-filter.ts";
 import type { Message } from "./message.ts";
 import { AF_NETLINK, NetlinkSocket, SOL_NETLINK } from "./socket.ts";
 
 const ADD_MEMBERSHIP = 1;
-const [SO_RCVBUF, SO_ATTACH_FILTER, SO_RCVBUFFORCE, SO_PROTOCOL] = [8, 26, 33, 38];
+const SO_RCVBUF = 8;
+const SO_RCVBUFFORCE = 33;
+const SO_PROTOCOL = 38;
+const NLMSG_PID_OFFSET = 12;
 const QUEUE_BYTES = 1 << 20;
 
 export interface MonitorHandlers {
@@ -19,15 +23,21 @@ export interface MonitorHandlers {
 export class NetlinkMonitor extends NetlinkSocket {
   private readonly poll: { close(): void };
 
-  /** Open it after the sockets that write. */
+  /** Open it after the sockets that write. `filter` picks among other processes' notifications. */
   constructor(
     protocol: number,
     groups: readonly number[],
     private readonly handlers: MonitorHandlers,
+    filter: readonly Instruction[] = [PASS],
   ) {
     super(protocol);
     if (!this.setOption(SOL_SOCKET, SO_RCVBUFFORCE, QUEUE_BYTES)) this.setOption(SOL_SOCKET, SO_RCVBUF, QUEUE_BYTES);
-    this.dropFrom(ownPortIds(protocol));
+    // In the kernel, because one large commit of our own would overflow any queue.
+    attachFilter(this, [
+      { code: BPF.LD_W_ABS, k: NLMSG_PID_OFFSET },
+      ...ownPortIds(protocol).flatMap((portId) => ifEqual(portId, DISCARD)),
+      ...filter,
+    ]);
     for (const group of groups) this.setOption(SOL_NETLINK, ADD_MEMBERSHIP, group);
     const poll = koffi.node.poll(this.fd, { readable: true }, function ready(this: unknown): void {
       drain();
@@ -51,40 +61,21 @@ export class NetlinkMonitor extends NetlinkSocket {
     }
   }
 
-  /** Filters in the kernel, because one large commit of our own would overflow any queue. */
-  private dropFrom(portIds: readonly number[]): void {
-    const [LOAD_WORD, JUMP_IF_EQUAL, RETURN, PORT_ID_OFFSET] = [0x20, 0x15, 0x06, 12];
-    const program = Buffer.allocUnsafeSlow(8 * (portIds.length + 3)).fill(0);
-    program.writeUInt16LE(LOAD_WORD, 0);
-    program.writeUInt32LE(PORT_ID_OFFSET, 4);
-    portIds.forEach((portId, index) => {
-      const offset = 8 * (index + 1);
-      program.writeUInt16LE(JUMP_IF_EQUAL, offset);
-      program.writeUInt8(portIds.length - index, offset + 2);
-      // The filter loads words in network order.
-      program.writeUInt32BE(portId, offset + 4);
-    });
-    program.writeUInt16LE(RETURN, program.length - 16);
-    program.writeInt32LE(-1, program.length - 12);
-    program.writeUInt16LE(RETURN, program.length - 8);
-    const description = BigUint64Array.of(BigInt(program.length / 8), koffi.address(program));
-    call("filter notifications", libc.setsockopt, this.fd, SOL_SOCKET, SO_ATTACH_FILTER, description, 16);
-  }
-
   override [Symbol.dispose](): void {
     this.poll.close();
     super[Symbol.dispose]();
   }
 }
 
-/** Found among our descriptors, since libnftables does not tell which socket it writes with. */
+/** The port ids of this process's sockets, in the byte order in which a filter loads them. */
 function ownPortIds(protocol: number): number[] {
   return readdirSync("/proc/self/fd").flatMap((name) => {
     const socket = new Descriptor(Number(name));
     if (socket.getOption(SOL_SOCKET, SO_DOMAIN) !== AF_NETLINK) return [];
     if (socket.getOption(SOL_SOCKET, SO_PROTOCOL) !== protocol) return [];
-    const address = new Uint32Array(3);
+    const address = Buffer.alloc(12);
     libc.getsockname(socket.fd, address, Uint32Array.of(12));
-    return address[1] ? [address[1]] : [];
+    const portId = address.readUInt32BE(4);
+    return portId ? [portId] : [];
   });
 }

@@ -17,6 +17,23 @@ const DUMP_ATTEMPTS = 10;
 
 export type Decoder<T> = (message: Message) => T | undefined;
 
+export interface DumpOptions {
+  /** Takes the result even if the kernel says that something changed meanwhile. Default: it is read again. */
+  readonly acceptInterrupted?: boolean;
+}
+
+/** The kernel refused the message that had this sequence number. */
+export class NetlinkError extends SystemError {
+  constructor(
+    what: string,
+    errno: number,
+    detail: string | undefined,
+    readonly sequence: number,
+  ) {
+    super(what, errno, detail);
+  }
+}
+
 /** One request at a time: a socket used in the background needs a single owner. */
 export class NetlinkSocket extends Descriptor {
   private readonly received = Buffer.allocUnsafeSlow(64 * 1024);
@@ -54,8 +71,8 @@ export class NetlinkSocket extends Descriptor {
     return step.value;
   }
 
-  async dumpInBackground<T>(what: string, data: Buffer, decode: Decoder<T>): Promise<T[]> {
-    const steps = this.dumpSteps(what, data, decode);
+  async dumpInBackground<T>(what: string, data: Buffer, decode: Decoder<T>, options?: DumpOptions): Promise<T[]> {
+    const steps = this.dumpSteps(what, data, decode, options);
     let step = steps.next();
     while (!step.done) step = steps.next(await callInBackground(what, ...step.value));
     return step.value;
@@ -93,7 +110,12 @@ export class NetlinkSocket extends Descriptor {
   }
 
   /** Yields each system call for the caller to make, here or in the background. */
-  private *dumpSteps<T>(what: string, data: Buffer, decode: Decoder<T>): Generator<SystemCall, T[], number> {
+  private *dumpSteps<T>(
+    what: string,
+    data: Buffer,
+    decode: Decoder<T>,
+    options?: DumpOptions,
+  ): Generator<SystemCall, T[], number> {
     for (let attempt = 1; ; attempt++) {
       data.writeUInt32LE(++this.sequence, 8);
       yield [libc.send, this.fd, data, data.length, 0];
@@ -111,7 +133,7 @@ export class NetlinkSocket extends Descriptor {
         }
       }
       // A dump that raced with a change may have skipped entries, and acting on it could prune live ones.
-      if (!interrupted) return results;
+      if (!interrupted || options?.acceptInterrupted) return results;
       if (attempt === DUMP_ATTEMPTS) throw new Error(`Cannot ${what}: it kept changing while it was read`);
     }
   }
@@ -123,10 +145,11 @@ function keep<T>(results: T[], value: T | undefined): void {
   if (value !== undefined) results.push(value);
 }
 
-function refusal(what: string, { type, body }: Message): SystemError | undefined {
+function refusal(what: string, { type, body, sequence }: Message): NetlinkError | undefined {
   const errno = body.length >= 4 ? -body.readInt32LE(0) : 0;
   if (errno <= 0) return undefined;
-  return new SystemError(what, errno, new Attributes(body, type === NLMSG_ERROR ? 4 + HEADER_LENGTH : 4).text(1));
+  const detail = new Attributes(body, type === NLMSG_ERROR ? 4 + HEADER_LENGTH : 4).text(1);
+  return new NetlinkError(what, errno, detail, sequence);
 }
 
 /** Runs a request for which the listed refusals mean that there was nothing to do. Gives `undefined` then. */

@@ -13,12 +13,11 @@ const WIDTHS: Readonly<Record<Field, number>> = {
   ipv6: 16,
   protocol: 1,
   port: 2,
-  index: 4,
   class: 4,
   verdict: 16,
 };
 /** An attribute holds 64 KiB at most, and the largest element is under 256 bytes. */
-const ELEMENTS_PER_MESSAGE = 250;
+export const ELEMENTS_PER_MESSAGE = 250;
 
 export type Element = readonly [key: string, value: string];
 
@@ -66,7 +65,7 @@ function writeElement(writer: Writer, spec: SetSpec, [key, value]: Element): voi
   });
 }
 
-function writeVerdict(writer: Writer, text: string): void {
+export function writeVerdict(writer: Writer, text: string): void {
   const [verdict = "", chain] = text.split(" ");
   writer.nested(VERDICT, () => {
     writer.u32be(VERDICT_CODE, VERDICTS[verdict] ?? 0);

@@ -1,19 +1,33 @@
 import { createHash, type Hash } from "node:crypto";
+import { setImmediate } from "node:timers/promises";
 import { Attributes, DUMP, eachAttribute, type Message, message } from "../netlink/message.ts";
-import { ignoring, type NetlinkSocket } from "../netlink/socket.ts";
+import { type Decoder, ignoring, type NetlinkSocket } from "../netlink/socket.ts";
 import { decodeElement, decodePacketCount, ELEMENT_LIST, type Element } from "./elements.ts";
-import { CHAIN_NAME, familyHeader, HOOKS, NFT, OWNER_NAME, TABLE, TABLE_NAME } from "./protocol.ts";
+import { CHAIN_NAME, familyHeader, HOOKS, INET, NFT, OWNER_NAME, TABLE, TABLE_NAME } from "./protocol.ts";
 import type { DesiredSet } from "./ruleset.ts";
+
+const NFTA_TABLE = { FLAGS: 2, USE: 3 } as const;
+const NFT_TABLE_F_DORMANT = 1;
+const NFTA_CHAIN = { HOOK: 4, POLICY: 5, TYPE: 7, FLAGS: 10 } as const;
+const NFT_CHAIN_BINDING = 4;
+const NFTA_SET = { FLAGS: 3, KEY_LEN: 5, DATA_LEN: 7 } as const;
+const NFT_SET = { ANONYMOUS: 1, INTERVAL: 4 } as const;
+/** Between pieces of this size, the event loop gets a turn. */
+const CHAINS_AT_ONCE = 250;
 
 export interface FoundChain {
   readonly family: number;
   readonly table: string;
   readonly name: string;
+  /** It belongs to one rule, and goes with it. */
+  readonly anonymous: boolean;
   readonly hook: { type: string; name: string; priority: number; accepts: boolean } | undefined;
 }
 
 export interface FoundSet {
   readonly name: string;
+  /** It belongs to one rule, and goes with it. */
+  readonly anonymous: boolean;
   readonly keyWidth: number;
   readonly valueWidth: number;
   readonly interval: boolean;
@@ -27,11 +41,26 @@ const aboutTable = (kind: number, flags: number, owner?: string): Buffer =>
 
 const attributesOf = ({ body }: Message): Attributes => new Attributes(body, 4);
 
-export function readTable(socket: NetlinkSocket): { dormant: boolean } | undefined {
-  const [FLAGS, DORMANT] = [2, 1];
-  const decode = (reply: Message): { dormant: boolean } => ({
-    dormant: ((attributesOf(reply).u32be(FLAGS) ?? 0) & DORMANT) !== 0,
-  });
+/**
+ * The kernel calls a dump interrupted after a transaction on any table, so a busy neighbour could keep us reading for
+ * ever. A dump of our table alone is disturbed only by an edit to it, and that edit's notification has it read again.
+ */
+function dumpOwn<T>(socket: NetlinkSocket, what: string, request: Buffer, decode: Decoder<T>): Promise<T[]> {
+  return socket.dumpInBackground(what, request, decode, { acceptInterrupted: true });
+}
+
+export interface FoundTable {
+  readonly dormant: boolean;
+  /** How many chains, sets and other objects it holds. */
+  readonly use: number;
+}
+
+export function readTable(socket: NetlinkSocket): FoundTable | undefined {
+  const decode = (reply: Message): FoundTable => {
+    const table = attributesOf(reply);
+    const dormant = ((table.u32be(NFTA_TABLE.FLAGS) ?? 0) & NFT_TABLE_F_DORMANT) !== 0;
+    return { dormant, use: table.u32be(NFTA_TABLE.USE) ?? 0 };
+  };
   return ignoring(["ENOENT"], () => socket.request("read the nftables table", aboutTable(NFT.getTable, 0), decode)[0]);
 }
 
@@ -41,38 +70,58 @@ export function readGeneration(socket: NetlinkSocket): number {
   return socket.request("read the nftables generation", request, (reply) => attributesOf(reply).u32be(1))[0] ?? 0;
 }
 
-/** Of every table. */
-export function readChains(socket: NetlinkSocket): Promise<FoundChain[]> {
-  const [HOOK, POLICY, TYPE, FLAGS, ANONYMOUS] = [4, 5, 7, 10, 4];
-  return socket.dumpInBackground("list chains", message(NFT.getChain, DUMP, familyHeader(0)), (reply) => {
-    const chain = attributesOf(reply);
-    if ((chain.u32be(FLAGS) ?? 0) & ANONYMOUS) return undefined;
-    const hook = chain.bytes(HOOK) && chain.nested(HOOK);
-    return {
-      family: reply.body.readUInt8(0),
-      table: chain.text(TABLE_NAME) ?? "",
-      name: chain.text(CHAIN_NAME) ?? "",
-      hook: hook && {
-        type: chain.text(TYPE) ?? "",
-        name: HOOKS[hook.u32be(1) ?? 0] ?? "ingress",
-        priority: hook.bytes(2)?.readInt32BE() ?? 0,
-        accepts: chain.u32be(POLICY) !== 0,
-      },
-    };
-  });
+function decodeChain(reply: Message): FoundChain {
+  const chain = attributesOf(reply);
+  const hook = chain.bytes(NFTA_CHAIN.HOOK) && chain.nested(NFTA_CHAIN.HOOK);
+  return {
+    family: reply.body.readUInt8(0),
+    table: chain.text(TABLE_NAME) ?? "",
+    name: chain.text(CHAIN_NAME) ?? "",
+    anonymous: ((chain.u32be(NFTA_CHAIN.FLAGS) ?? 0) & NFT_CHAIN_BINDING) !== 0,
+    hook: hook && {
+      type: chain.text(NFTA_CHAIN.TYPE) ?? "",
+      name: HOOKS[hook.u32be(1) ?? 0] ?? "ingress",
+      priority: hook.bytes(2)?.readInt32BE() ?? 0,
+      accepts: chain.u32be(NFTA_CHAIN.POLICY) !== 0,
+    },
+  };
+}
+
+/** Of every table in that family, or in all families. */
+export function readChains(socket: NetlinkSocket, family = 0): Promise<FoundChain[]> {
+  return socket.dumpInBackground("list chains", message(NFT.getChain, DUMP, familyHeader(family)), decodeChain);
+}
+
+/**
+ * The kernel cannot list one table's chains without everybody else's, so we ask for those that we expect by name.
+ * The whole list is read only if that finds fewer than `count`, the number that the table holds.
+ */
+export async function readOwnChains(
+  socket: NetlinkSocket,
+  expected: Set<string>,
+  count: number,
+): Promise<FoundChain[]> {
+  const found: FoundChain[] = [];
+  for (const [index, name] of [...expected].entries()) {
+    if (index % CHAINS_AT_ONCE === CHAINS_AT_ONCE - 1) await setImmediate();
+    const request = message(NFT.getChain, 0, familyHeader(), (writer) =>
+      writer.text(TABLE_NAME, TABLE).text(CHAIN_NAME, name),
+    );
+    found.push(...(ignoring(["ENOENT"], () => socket.request("read a chain", request, decodeChain)) ?? []));
+  }
+  return found.length >= count ? found : (await readChains(socket, INET)).filter(({ table }) => table === TABLE);
 }
 
 export function readSets(socket: NetlinkSocket): Promise<FoundSet[]> {
-  const [FLAGS, KEY_LENGTH, DATA_LENGTH, ANONYMOUS, INTERVAL] = [3, 5, 7, 1, 4];
-  return socket.dumpInBackground("list sets", aboutTable(NFT.getSet, DUMP), (reply) => {
+  return dumpOwn(socket, "list sets", aboutTable(NFT.getSet, DUMP), (reply) => {
     const set = attributesOf(reply);
-    const flags = set.u32be(FLAGS) ?? 0;
-    if (flags & ANONYMOUS) return undefined;
+    const flags = set.u32be(NFTA_SET.FLAGS) ?? 0;
     return {
       name: set.text(OWNER_NAME) ?? "",
-      keyWidth: set.u32be(KEY_LENGTH) ?? 0,
-      valueWidth: set.u32be(DATA_LENGTH) ?? 0,
-      interval: (flags & INTERVAL) !== 0,
+      anonymous: (flags & NFT_SET.ANONYMOUS) !== 0,
+      keyWidth: set.u32be(NFTA_SET.KEY_LEN) ?? 0,
+      valueWidth: set.u32be(NFTA_SET.DATA_LEN) ?? 0,
+      interval: (flags & NFT_SET.INTERVAL) !== 0,
     };
   });
 }
@@ -80,7 +129,7 @@ export function readSets(socket: NetlinkSocket): Promise<FoundSet[]> {
 /** Chain → a digest of its compiled rules. An empty chain has none. */
 export async function readRuleDigests(socket: NetlinkSocket, chain?: string): Promise<Map<string, string>> {
   const EXPRESSIONS = 4;
-  const rules = await socket.dumpInBackground("list rules", aboutTable(NFT.getRule, DUMP, chain), (reply) => {
+  const rules = await dumpOwn(socket, "list rules", aboutTable(NFT.getRule, DUMP, chain), (reply) => {
     const rule = attributesOf(reply);
     return { chain: rule.text(OWNER_NAME) ?? "", compiled: rule.bytes(EXPRESSIONS)?.toString("latin1") ?? "" };
   });
@@ -93,7 +142,7 @@ export async function readRuleDigests(socket: NetlinkSocket, chain?: string): Pr
 
 async function readEach<T>(socket: NetlinkSocket, set: DesiredSet, decode: (element: Attributes) => T): Promise<T[]> {
   const request = aboutTable(NFT.getElements, DUMP, set.name);
-  const pieces = await socket.dumpInBackground(`list set ${set.name}`, request, (reply) => {
+  const pieces = await dumpOwn(socket, `list set ${set.name}`, request, (reply) => {
     const elements: T[] = [];
     const list = attributesOf(reply).bytes(ELEMENT_LIST);
     if (list) eachAttribute(list, 0, (_, element) => elements.push(decode(new Attributes(element))));

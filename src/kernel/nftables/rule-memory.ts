@@ -1,11 +1,12 @@
 import { createHash } from "node:crypto";
+import manifest from "../../../package.json" with { type: "json" };
 import { readIfPresent, replaceFile } from "../../host/files.ts";
 import type { ChainSpec } from "./ruleset.ts";
 
 const FORMAT_VERSION = 1;
 
 /**
- * Remembers what each chain's text compiled to, so that rules in the kernel can be compared with the plan without
+ * Remembers what each chain compiled to, so that rules in the kernel can be compared with the plan without
  * decompiling them. It proves nothing by itself: lost or stale, it only makes us rewrite a chain that was right.
  */
 export class RuleMemory {
@@ -44,6 +45,8 @@ export class RuleMemory {
   }
 }
 
+/** Another release may compile the same rules differently, so what it remembered never matches. */
 function pair(spec: ChainSpec, digest: string | undefined): string {
-  return `${createHash("sha256").update(JSON.stringify(spec)).digest("base64url").slice(0, 16)} ${digest ?? "empty"}`;
+  const source = createHash("sha256").update(JSON.stringify([manifest.version, spec]));
+  return `${source.digest("base64url").slice(0, 16)} ${digest ?? "empty"}`;
 }

@@ -1,19 +1,18 @@
 /** The desired content of our nftables table, and what has changed in it since the last commit. No I/O. */
+import type { Rule } from "./rule.ts";
 
 /**
  * How one part of a key or value is written. Parts are joined by " . ", as in nft:
- * addresses in canonical text; `protocol`, `port`, `index` and `class` as decimal numbers; `verdict` as
+ * addresses in canonical text; `protocol`, `port` and `class` as decimal numbers; `verdict` as
  * "jump CHAIN" or "goto CHAIN". In a set with `interval`, an address may also be a CIDR.
- * `index` is what `numgen` gives, and `class` is what `meta priority` holds.
+ * `class` is what `meta priority` holds.
  */
-export type Field = "ipv4" | "ipv6" | "protocol" | "port" | "index" | "class" | "verdict";
+export type Field = "ipv4" | "ipv6" | "protocol" | "port" | "class" | "verdict";
 
 export interface SetSpec {
   readonly key: readonly Field[];
   /** Makes it a map. */
   readonly value?: readonly Field[];
-  /** The declaration in nft syntax, such as "type ipv4_addr" or "typeof ip daddr . th dport : meta priority". */
-  readonly type: string;
   /** Keys have two or more parts and hold CIDRs, which must not overlap. */
   readonly interval?: boolean;
   /** Each element counts the lookups that match it. */
@@ -29,12 +28,14 @@ export interface ChainSpec {
     readonly name: "prerouting" | "input" | "forward" | "output" | "postrouting";
     readonly priority: number;
   };
-  /** In nft syntax, built only from parsed values, and without counters. */
-  readonly rules: readonly string[];
+  readonly rules: readonly Rule[];
 }
 
-/** Raised whenever a set keeps its purpose but changes its type. Both layouts then coexist during an upgrade. */
-const LAYOUT_VERSION = 1;
+/**
+ * Raised whenever sets must be made anew, as when one keeps its purpose but changes its type. Both layouts then coexist
+ * during an upgrade. Layout 1's sets were made by libnftables, and may carry user data that crashes an older nft.
+ */
+const LAYOUT_VERSION = 2;
 
 export class DesiredSet {
   /** Key → value, which is "" in a plain set. */
@@ -43,7 +44,7 @@ export class DesiredSet {
   readonly pending = new Map<string, string | undefined>();
 
   constructor(
-    /** The name in the kernel. Rules refer to it as `@${set.name}`. */
+    /** The name in the kernel. */
     readonly name: string,
     readonly spec: SetSpec,
     /** Rises in the order of definition. */

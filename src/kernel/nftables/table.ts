@@ -1,27 +1,29 @@
+import { ProblemError } from "../../model/errors.ts";
 import { CREATE } from "../netlink/message.ts";
-import { NETLINK_NETFILTER, NetlinkSocket } from "../netlink/socket.ts";
+import { NETLINK_NETFILTER, NetlinkError, NetlinkSocket } from "../netlink/socket.ts";
+import { declareChain, declareSet, writeChain } from "./declarations.ts";
 import { type ElementChange, encodeChanges, takeChanges } from "./element-changes.ts";
 import { widthOf } from "./elements.ts";
-import { NftLibrary } from "./library.ts";
-import { CHAIN_NAME, INET, NFT, OWNER_NAME, TABLE, Transaction } from "./protocol.ts";
+import { CHAIN_NAME, NFT, OWNER_NAME, Transaction } from "./protocol.ts";
 import {
   ALIEN,
   type FoundChain,
   type FoundSet,
-  readChains,
   readElements,
   readGeneration,
+  readOwnChains,
   readRuleDigests,
   readSets,
   readTable,
 } from "./reader.ts";
 import type { RuleMemory } from "./rule-memory.ts";
 import type { ChainSpec, DesiredSet, Ruleset } from "./ruleset.ts";
-import { declareChain, declareSet, packScripts, writeChain } from "./script.ts";
 
 const SOCKET_BYTES = 64 << 20;
-/** The most that replacing one element takes on the wire, and that one compiled rule takes. */
-const [ELEMENT_BYTES, RULE_BYTES] = [320, 1400];
+/** The most that replacing one element takes on the wire. */
+const ELEMENT_BYTES = 320;
+/** Declarations beyond this go into another transaction, which bounds memory. */
+const DECLARATION_BYTES = 2 << 20;
 /** Sets that nothing reaches yet are filled in pieces, which bounds memory. */
 const FILL_PIECE = 4000;
 /** Smaller transactions take less time than a trip to another thread. */
@@ -30,11 +32,12 @@ const BACKGROUND_BYTES = 16 << 10;
 /** What the kernel holds in a chain: the spec that we wrote, nothing, or something else. */
 type ChainState = ChainSpec | "empty" | "unknown";
 type NamedChain = readonly [name: string, spec: ChainSpec];
+/** Messages that must not be split between transactions. */
+type Declaration = (transaction: Transaction) => void;
 
 /** Makes the kernel's table match a `Ruleset`. One commit runs at a time, and nothing is rendered during it. */
 export class NftTable {
   private readonly socket = new NetlinkSocket(NETLINK_NETFILTER);
-  private readonly library = new NftLibrary();
   private readonly capacity = this.socket.enlarge(SOCKET_BYTES);
   private sets = new Map<string, DesiredSet | "unwanted">();
   private chains = new Map<string, ChainState>();
@@ -95,15 +98,23 @@ export class NftTable {
     // Base chains go last, so that no packet meets a half-built table.
     const rewritten = stale.filter((chain) => !unreached(chain)).sort(([, a], [, b]) => +!!a.hook - +!!b.hook);
 
-    await this.runScripts([
-      ...newSets.map((set) => [declareSet(set)]),
-      ...newChains.map(([name, spec]) => [declareChain(name, spec)]),
-      ...newChains.map(([name, spec]) => writeChain(name, spec)),
+    await this.declare([
+      ...newSets.map(
+        ({ name, spec }): Declaration =>
+          (transaction) =>
+            declareSet(transaction, name, spec),
+      ),
+      ...newChains.map(
+        ([name, spec]): Declaration =>
+          (transaction) =>
+            declareChain(transaction, name, spec),
+      ),
+      ...newChains.map(writing),
     ]);
     for (const set of this.ruleset.sets.values()) this.sets.set(set.name, set);
     await this.applyElements(filling, FILL_PIECE);
     await this.applyElements(changes);
-    await this.runScripts(rewritten.map(([name, spec]) => writeChain(name, spec)));
+    await this.declare(rewritten.map(writing));
     await this.collectGarbage();
     await this.rememberRules(stale);
   }
@@ -128,11 +139,12 @@ export class NftTable {
       const awake = new Transaction().add(NFT.newTable, CREATE, (writer) => writer.u32be(FLAGS, 0));
       await this.send("create the table", awake.finish());
     }
-    this.sets = new Map(sets.map(({ name }) => [name, this.ruleset.sets.get(name) ?? "unwanted"]));
+    const named = sets.filter(({ anonymous }) => !anonymous);
+    this.sets = new Map(named.map(({ name }) => [name, this.ruleset.sets.get(name) ?? "unwanted"]));
     for (const set of this.sets.values()) {
       if (set !== "unwanted" && (doubt === "all" || doubt.has(set.name))) await this.observe(set);
     }
-    await this.readChainStates();
+    await this.readChainStates(table ? table.use - sets.length : 0);
   }
 
   private async observe(set: DesiredSet): Promise<void> {
@@ -145,11 +157,12 @@ export class NftTable {
     set.observe(actual);
   }
 
-  private async readChainStates(): Promise<void> {
-    const found = (await readChains(this.socket)).filter(({ family, table }) => family === INET && table === TABLE);
+  private async readChainStates(count: number): Promise<void> {
     const digests = await readRuleDigests(this.socket);
+    const found = await readOwnChains(this.socket, new Set([...this.ruleset.chains.keys(), ...digests.keys()]), count);
     this.chains = new Map();
-    for (const { name, hook } of found) {
+    for (const { name, hook, anonymous } of found) {
+      if (anonymous) continue;
       const [spec, digest] = [this.ruleset.chains.get(name), digests.get(name)];
       if (spec && !sameHook(hook, spec)) {
         await this.sendEach("delete a chain", NFT.deleteChain, CHAIN_NAME, [name]);
@@ -171,7 +184,7 @@ export class NftTable {
     if (written.length > 0) this.memory.save();
   }
 
-  /** Through netlink, since a stranger's names must not reach a script. Before Linux 6.2 the steps cannot be joined. */
+  /** Before Linux 6.2 these steps cannot share a transaction. */
   private async collectGarbage(): Promise<void> {
     const chains = [...this.chains.keys()].filter((name) => !this.ruleset.chains.has(name));
     const sets = [...this.sets.keys()].filter((name) => !this.ruleset.sets.has(name));
@@ -190,10 +203,20 @@ export class NftTable {
     for (const transaction of encodeChanges(changes, limit)) await this.send("change set elements", transaction);
   }
 
-  private async runScripts(groups: readonly (readonly string[])[]): Promise<void> {
-    for (const script of packScripts(groups, Math.min(2000, this.capacity / RULE_BYTES / 2))) {
-      await this.library.run(script);
+  private async declare(declarations: readonly Declaration[]): Promise<void> {
+    let transaction = new Transaction();
+    for (const [index, declaration] of declarations.entries()) {
+      declaration(transaction);
+      const full = transaction.length >= Math.min(DECLARATION_BYTES, this.capacity / 2);
+      if (!full && index < declarations.length - 1) continue;
+      try {
+        // Always in the background, since the kernel may have to load a module.
+        await this.socket.requestInBackground("write rules to nftables", transaction.finish());
+      } catch (error) {
+        throw error instanceof NetlinkError ? refusal(error, transaction.subjectOf(error.sequence)) : error;
+      }
       this.count();
+      transaction = new Transaction();
     }
   }
 
@@ -218,6 +241,21 @@ export class NftTable {
     this.transactions++;
     this.generation++;
   }
+}
+
+function writing([name, spec]: NamedChain): Declaration {
+  return (transaction) => writeChain(transaction, name, spec);
+}
+
+function refusal(error: NetlinkError, subject: string | undefined): Error {
+  if (!subject) return error;
+  // This is how the kernel answers when an expression, or a type of chain or set, has no module.
+  return error.code === "ENOENT" || error.code === "ENOTSUP" || error.code === "EOPNOTSUPP"
+    ? new ProblemError(
+        "kernel-feature-missing",
+        `nftables refused ${subject} with ${error.code}, as it does without its module`,
+      )
+    : new Error(`nftables refused ${subject} with ${error.code}`);
 }
 
 function sameChain(state: ChainState | undefined, spec: ChainSpec): boolean {

@@ -26,7 +26,7 @@ export const AGENT_CAUSES = {
   },
   "dependency-missing": {
     meaning: "A file that the agent needs is not installed.",
-    remedy: "Install nftables (libnftables.so.1), and build Holdfast with a C compiler so that it has its CNI plugin.",
+    remedy: "Build Holdfast with a C compiler so that it has its CNI plugin.",
   },
   "capability-missing": {
     meaning: "The agent lacks a privilege that it needs.",

@@ -1,0 +1,158 @@
+/** The kernel's nftables expressions, as netlink attributes. Names are from linux/netfilter/nf_tables.h. */
+import type { Writer } from "../netlink/message.ts";
+import { writeVerdict } from "./elements.ts";
+import { NFTA_DATA_VALUE, NFTA_LIST_ELEM } from "./protocol.ts";
+import type { Load } from "./selectors.ts";
+
+const NFTA_EXPR_NAME = 1;
+const NFTA_EXPR_DATA = 2;
+const NFTA_PAYLOAD = { DREG: 1, BASE: 2, OFFSET: 3, LEN: 4 } as const;
+const NFTA_META = { DREG: 1, KEY: 2, SREG: 3 } as const;
+const NFTA_CT = { DREG: 1, KEY: 2 } as const;
+const NFTA_FIB = { DREG: 1, RESULT: 2, FLAGS: 3 } as const;
+const NFTA_CMP = { SREG: 1, OP: 2, DATA: 3 } as const;
+const NFTA_BITWISE = { SREG: 1, DREG: 2, LEN: 3, MASK: 4, XOR: 5 } as const;
+const NFTA_LOOKUP = { SET: 1, SREG: 2, DREG: 3, SET_ID: 4, FLAGS: 5 } as const;
+const NFTA_IMMEDIATE = { DREG: 1, DATA: 2 } as const;
+const NFTA_NG = { DREG: 1, MODULUS: 2, TYPE: 3, OFFSET: 4 } as const;
+const NFTA_DYNSET = { SET_NAME: 1, OP: 3, SREG_KEY: 4, TIMEOUT: 6 } as const;
+const NFTA_NAT = { TYPE: 1, FAMILY: 2, REG_ADDR_MIN: 3, REG_PROTO_MIN: 5 } as const;
+const NFTA_REJECT = { TYPE: 1, ICMP_CODE: 2 } as const;
+const NFTA_MASQ_FLAGS = 1;
+
+const NFT_REG_VERDICT = 0;
+const NFT_REG32_00 = 8;
+const NFT_LOOKUP_F_INV = 1;
+const NFT_NG_RANDOM = 1;
+const NFT_DYNSET_OP_UPDATE = 1;
+const NFT_NAT_DNAT = 1;
+const NFT_REJECT_TCP_RST = 1;
+const NFT_REJECT_ICMPX_UNREACH = 2;
+const NFT_REJECT_ICMPX_PORT_UNREACH = 1;
+const NF_NAT_RANGE_PROTO_RANDOM_FULLY = 0x10;
+const NFT_CMP = { "==": 0, "!=": 1, "<=": 3, ">=": 5 } as const;
+
+/** The registers are one array. Every statement works at its start, and `offset` counts bytes from there. */
+const register = (offset = 0): number => NFT_REG32_00 + offset / 4;
+
+export interface LookupOptions {
+  readonly negated?: boolean;
+  /** Where a map's value goes. */
+  readonly into?: "register" | "verdict";
+  /** For a set that is made in the same transaction, and so has no name yet. */
+  readonly id?: number;
+}
+
+/** Appends expressions to a rule's list. */
+export class Expressions {
+  constructor(private readonly writer: Writer) {}
+
+  load(load: Load, width: number, offset = 0): void {
+    const destination = register(offset);
+    this.add(load.expression, (data) => {
+      switch (load.expression) {
+        case "payload":
+          data.u32be(NFTA_PAYLOAD.DREG, destination).u32be(NFTA_PAYLOAD.BASE, load.base);
+          return data.u32be(NFTA_PAYLOAD.OFFSET, load.offset).u32be(NFTA_PAYLOAD.LEN, width);
+        case "meta":
+          return data.u32be(NFTA_META.DREG, destination).u32be(NFTA_META.KEY, load.key);
+        case "ct":
+          return data.u32be(NFTA_CT.DREG, destination).u32be(NFTA_CT.KEY, load.key);
+        case "fib":
+          data.u32be(NFTA_FIB.DREG, destination);
+          return data.u32be(NFTA_FIB.RESULT, load.result).u32be(NFTA_FIB.FLAGS, load.flags);
+      }
+    });
+  }
+
+  setMeta(key: number): void {
+    this.add("meta", (data) => data.u32be(NFTA_META.KEY, key).u32be(NFTA_META.SREG, register()));
+  }
+
+  immediate(value: Uint8Array, offset = 0): void {
+    this.add("immediate", (data) =>
+      constant(data.u32be(NFTA_IMMEDIATE.DREG, register(offset)), NFTA_IMMEDIATE.DATA, value),
+    );
+  }
+
+  verdict(verdict: string): void {
+    this.add("immediate", (data) =>
+      data.u32be(NFTA_IMMEDIATE.DREG, NFT_REG_VERDICT).nested(NFTA_IMMEDIATE.DATA, () => writeVerdict(data, verdict)),
+    );
+  }
+
+  compare(operator: keyof typeof NFT_CMP, value: Uint8Array): void {
+    this.add("cmp", (data) =>
+      constant(data.u32be(NFTA_CMP.SREG, register()).u32be(NFTA_CMP.OP, NFT_CMP[operator]), NFTA_CMP.DATA, value),
+    );
+  }
+
+  /** register = (register & mask) ^ xor */
+  bitwise(mask: Uint8Array, xor: Uint8Array = new Uint8Array(mask.length)): void {
+    this.add("bitwise", (data) => {
+      data.u32be(NFTA_BITWISE.SREG, register()).u32be(NFTA_BITWISE.DREG, register());
+      data.u32be(NFTA_BITWISE.LEN, mask.length);
+      constant(data, NFTA_BITWISE.MASK, mask);
+      constant(data, NFTA_BITWISE.XOR, xor);
+    });
+  }
+
+  lookup(set: string, { negated, into, id }: LookupOptions): void {
+    this.add("lookup", (data) => {
+      data.text(NFTA_LOOKUP.SET, set).u32be(NFTA_LOOKUP.SREG, register());
+      if (into) data.u32be(NFTA_LOOKUP.DREG, into === "verdict" ? NFT_REG_VERDICT : register());
+      if (id !== undefined) data.u32be(NFTA_LOOKUP.SET_ID, id);
+      if (negated) data.u32be(NFTA_LOOKUP.FLAGS, NFT_LOOKUP_F_INV);
+    });
+  }
+
+  random(modulus: number, offset: number): void {
+    this.add("numgen", (data) => {
+      data.u32be(NFTA_NG.DREG, register()).u32be(NFTA_NG.MODULUS, modulus);
+      data.u32be(NFTA_NG.TYPE, NFT_NG_RANDOM).u32be(NFTA_NG.OFFSET, offset);
+    });
+  }
+
+  update(set: string, timeoutMs: number): void {
+    const timeout = Buffer.alloc(8);
+    timeout.writeBigUInt64BE(BigInt(timeoutMs));
+    this.add("dynset", (data) => {
+      data.text(NFTA_DYNSET.SET_NAME, set).u32be(NFTA_DYNSET.OP, NFT_DYNSET_OP_UPDATE);
+      data.u32be(NFTA_DYNSET.SREG_KEY, register()).bytes(NFTA_DYNSET.TIMEOUT, timeout);
+    });
+  }
+
+  /** To the address at the start of the registers, and the port at `portOffset`. */
+  dnat(socketFamily: number, portOffset: number): void {
+    this.add("nat", (data) => {
+      data.u32be(NFTA_NAT.TYPE, NFT_NAT_DNAT).u32be(NFTA_NAT.FAMILY, socketFamily);
+      data.u32be(NFTA_NAT.REG_ADDR_MIN, register()).u32be(NFTA_NAT.REG_PROTO_MIN, register(portOffset));
+    });
+  }
+
+  masquerade(): void {
+    this.add("masq", (data) => data.u32be(NFTA_MASQ_FLAGS, NF_NAT_RANGE_PROTO_RANDOM_FULLY));
+  }
+
+  notrack(): void {
+    this.add("notrack", () => undefined);
+  }
+
+  rejectWithReset(): void {
+    this.add("reject", (data) => data.u32be(NFTA_REJECT.TYPE, NFT_REJECT_TCP_RST));
+  }
+
+  rejectAsUnreachable(): void {
+    this.add("reject", (data) =>
+      data.u32be(NFTA_REJECT.TYPE, NFT_REJECT_ICMPX_UNREACH).u8(NFTA_REJECT.ICMP_CODE, NFT_REJECT_ICMPX_PORT_UNREACH),
+    );
+  }
+
+  private add(name: string, data: (writer: Writer) => void): void {
+    this.writer.nested(NFTA_LIST_ELEM, (writer) => writer.text(NFTA_EXPR_NAME, name).nested(NFTA_EXPR_DATA, data));
+  }
+}
+
+function constant(writer: Writer, attribute: number, value: Uint8Array): void {
+  writer.nested(attribute, () => writer.bytes(NFTA_DATA_VALUE, value));
+}

@@ -1,0 +1,172 @@
+/** Rules as data. `bytecode.ts` compiles them for the kernel, and `syntax.ts` prints them as nft would take them. */
+import type { Address, AddressRange, Cidr, Family, Port, Protocol } from "../../model/address.ts";
+import type { Selector } from "./selectors.ts";
+
+export type AddressSelector = `${"ip" | "ip6"} ${"saddr" | "daddr"}`;
+
+export interface NumberRange {
+  readonly first: number;
+  readonly last: number;
+}
+
+interface NamedOperands {
+  /** A name, or the start of one followed by `*`. */
+  iifname: string;
+  oifname: string;
+  "meta nfproto": `ipv${Family}`;
+  "meta l4proto": Protocol;
+  "ct state": "untracked";
+  "fib daddr type": "local";
+  "fib saddr . iif oif": "missing";
+}
+
+type OperandOf<S extends Selector> = S extends AddressSelector
+  ? Address | Cidr | AddressRange
+  : S extends keyof NamedOperands
+    ? NamedOperands[S]
+    : number | NumberRange;
+
+export type Operand = string | number | NumberRange | AddressRange;
+
+/** The selectors, concatenated, are the key into a named set or map. */
+export interface Lookup {
+  readonly key: readonly Selector[];
+  readonly set: string;
+}
+
+/** What a rule may write to. */
+export type Variable = "meta mark" | "meta priority";
+
+export type Source =
+  | { readonly kind: "constant"; readonly value: number }
+  | { readonly kind: "or" | "xor"; readonly bits: number }
+  | { readonly kind: "random"; readonly modulus: number; readonly offset: number }
+  | ({ readonly kind: "map" } & Lookup);
+
+export type Statement =
+  | { readonly kind: "compare"; readonly selector: Selector; readonly operand: Operand; readonly negated: boolean }
+  | { readonly kind: "ranges"; readonly selector: AddressSelector; readonly ranges: readonly AddressRange[] }
+  | { readonly kind: "flags"; readonly selector: "ct state" | "ct status"; readonly names: readonly string[] }
+  | {
+      readonly kind: "masked";
+      readonly selector: Variable;
+      readonly mask: number;
+      readonly value: number;
+      readonly negated: boolean;
+    }
+  | { readonly kind: "chance"; readonly oneIn: number }
+  | ({ readonly kind: "member"; readonly negated: boolean } & Lookup)
+  | ({ readonly kind: "vmap" } & Lookup)
+  | ({ readonly kind: "update"; readonly timeoutSeconds: number } & Lookup)
+  | { readonly kind: "assign"; readonly variable: Variable; readonly source: Source }
+  | { readonly kind: "dnat"; readonly address: Address; readonly port: Port }
+  | ({ readonly kind: "dnat-map"; readonly family: Family } & Lookup)
+  | { readonly kind: "masquerade" | "notrack" | "reject" | "reset" }
+  | { readonly kind: "verdict"; readonly verdict: Verdict };
+
+export type Verdict = "accept" | "drop" | "return" | `${"jump" | "goto"} ${string}`;
+
+/** Statements run in order, until one does not match. */
+export type Rule = readonly Statement[];
+
+interface Named {
+  readonly name: string;
+}
+
+export function is<S extends Selector>(selector: S, operand: OperandOf<S>): Statement {
+  return { kind: "compare", selector, operand, negated: false };
+}
+
+export function isNot<S extends Selector>(
+  selector: S,
+  operand: Exclude<OperandOf<S>, object> | Address | Cidr,
+): Statement {
+  return { kind: "compare", selector, operand: operand as Operand, negated: true };
+}
+
+/** The ranges must be in order, and must neither overlap nor touch. Several make one lookup, however many they are. */
+export function inRanges(selector: AddressSelector, ranges: readonly AddressRange[]): Statement {
+  const [only] = ranges;
+  return only && ranges.length === 1 ? is(selector, only) : { kind: "ranges", selector, ranges };
+}
+
+export const ctState = (...names: ("invalid" | "established" | "related" | "untracked")[]): Statement => ({
+  kind: "flags",
+  selector: "ct state",
+  names,
+});
+
+export const WAS_DNATED: Statement = { kind: "flags", selector: "ct status", names: ["dnat"] };
+
+export const hasAnyBit = (selector: Variable, mask: number): Statement => ({
+  kind: "masked",
+  selector,
+  mask,
+  value: 0,
+  negated: true,
+});
+
+export const maskedIs = (selector: Variable, mask: number, value: number): Statement => ({
+  kind: "masked",
+  selector,
+  mask,
+  value,
+  negated: false,
+});
+
+/** Matches one packet in `count`, at random. */
+export const oneIn = (count: number): Statement => ({ kind: "chance", oneIn: count });
+
+export const inSet = (key: readonly Selector[], { name }: Named): Statement => ({
+  kind: "member",
+  key,
+  set: name,
+  negated: false,
+});
+
+export const notInSet = (key: readonly Selector[], { name }: Named): Statement => ({
+  kind: "member",
+  key,
+  set: name,
+  negated: true,
+});
+
+export const vmap = (key: readonly Selector[], { name }: Named): Statement => ({ kind: "vmap", key, set: name });
+
+/** Adds the packet's key to a dynamic set, or renews its timeout. A full set ends the rule. */
+export const update = (key: readonly Selector[], { name }: Named, timeoutSeconds: number): Statement => ({
+  kind: "update",
+  key,
+  set: name,
+  timeoutSeconds,
+});
+
+export const assign = (variable: Variable, source: number | Source): Statement => ({
+  kind: "assign",
+  variable,
+  source: typeof source === "number" ? { kind: "constant", value: source } : source,
+});
+
+/** A key that the map lacks ends the rule. */
+export const mapped = (key: readonly Selector[], { name }: Named): Source => ({ kind: "map", key, set: name });
+
+export const dnatTo = (address: Address, port: Port): Statement => ({ kind: "dnat", address, port });
+
+/** The map's values are an address and a port. */
+export const dnatByMap = (family: Family, key: readonly Selector[], { name }: Named): Statement => ({
+  kind: "dnat-map",
+  family,
+  key,
+  set: name,
+});
+
+/** With fully random ports, so that two connections made at once do not race for one. */
+export const MASQUERADE: Statement = { kind: "masquerade" };
+export const NOTRACK: Statement = { kind: "notrack" };
+export const REJECT: Statement = { kind: "reject" };
+export const REJECT_WITH_RESET: Statement = { kind: "reset" };
+export const ACCEPT: Statement = { kind: "verdict", verdict: "accept" };
+export const DROP: Statement = { kind: "verdict", verdict: "drop" };
+export const RETURN: Statement = { kind: "verdict", verdict: "return" };
+export const jump = (chain: string): Statement => ({ kind: "verdict", verdict: `jump ${chain}` });
+export const goto = (chain: string): Statement => ({ kind: "verdict", verdict: `goto ${chain}` });

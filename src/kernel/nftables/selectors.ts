@@ -1,0 +1,111 @@
+/** What a rule can read from a packet, by its name in nft, and how the kernel loads each. */
+import { type Family, PROTOCOL_NUMBERS } from "../../model/address.ts";
+import { socketFamily } from "../netlink/family.ts";
+
+export const TRANSPORT_PROTOCOLS = { ...PROTOCOL_NUMBERS, icmpv6: 58 } as const;
+export type TransportProtocol = keyof typeof TRANSPORT_PROTOCOLS;
+
+export type Load =
+  | { readonly expression: "payload"; readonly base: number; readonly offset: number }
+  | { readonly expression: "meta" | "ct"; readonly key: number }
+  | { readonly expression: "fib"; readonly result: number; readonly flags: number };
+
+export interface SelectorSpec {
+  readonly load: Load;
+  /** In bytes. */
+  readonly width: number;
+  /** How a value to compare with is laid out: an address, a link's name, or a number in either byte order. */
+  readonly encoding: "address" | "link" | "network" | "host";
+  /** The header exists only in packets of this family, or of this protocol. The compiler adds the test. */
+  readonly family?: Family;
+  readonly protocol?: TransportProtocol;
+  /** The constants that nft knows by name. */
+  readonly names?: Readonly<Record<string, number>>;
+}
+
+const NFT_PAYLOAD_NETWORK_HEADER = 1;
+const NFT_PAYLOAD_TRANSPORT_HEADER = 2;
+const NFT_META_PRIORITY = 2;
+const NFT_META_MARK = 3;
+const NFT_META_IIFNAME = 6;
+const NFT_META_OIFNAME = 7;
+const NFT_META_NFPROTO = 15;
+const NFT_META_L4PROTO = 16;
+const NFT_CT_STATE = 0;
+const NFT_CT_STATUS = 2;
+const NFT_FIB_RESULT_OIF = 1;
+const NFT_FIB_RESULT_ADDRTYPE = 3;
+const NFTA_FIB_F_SADDR = 1;
+const NFTA_FIB_F_DADDR = 2;
+const NFTA_FIB_F_IIF = 8;
+const NFTA_FIB_F_PRESENT = 32;
+const RTN_LOCAL = 2;
+const IFNAMSIZ = 16;
+
+const networkHeader = (family: Family, offset: number, width: number): SelectorSpec => ({
+  load: { expression: "payload", base: NFT_PAYLOAD_NETWORK_HEADER, offset },
+  width,
+  encoding: width >= 4 ? "address" : "network",
+  family,
+});
+
+const transportHeader = (offset: number, width: number, more: Partial<SelectorSpec> = {}): SelectorSpec => ({
+  load: { expression: "payload", base: NFT_PAYLOAD_TRANSPORT_HEADER, offset },
+  width,
+  encoding: "network",
+  ...more,
+});
+
+const meta = (key: number, width: number, more: Partial<SelectorSpec> = {}): SelectorSpec => ({
+  load: { expression: "meta", key },
+  width,
+  encoding: "host",
+  ...more,
+});
+
+const named = (load: Load, width: number, names: Record<string, number>): SelectorSpec => ({
+  load,
+  width,
+  encoding: "host",
+  names,
+});
+
+export const SELECTORS = {
+  "ip saddr": networkHeader(4, 12, 4),
+  "ip daddr": networkHeader(4, 16, 4),
+  "ip protocol": networkHeader(4, 9, 1),
+  "ip6 saddr": networkHeader(6, 8, 16),
+  "ip6 daddr": networkHeader(6, 24, 16),
+  "ip6 nexthdr": networkHeader(6, 6, 1),
+  "ip6 hoplimit": networkHeader(6, 7, 1),
+  "th dport": transportHeader(2, 2),
+  "tcp dport": transportHeader(2, 2, { protocol: "tcp" }),
+  "udp dport": transportHeader(2, 2, { protocol: "udp" }),
+  "sctp dport": transportHeader(2, 2, { protocol: "sctp" }),
+  "icmpv6 type": transportHeader(0, 1, { family: 6, protocol: "icmpv6" }),
+  /** A VXLAN packet's network id. nft has a name for it only from 1.0.7 on. */
+  "@th,96,24": transportHeader(12, 3),
+  iifname: meta(NFT_META_IIFNAME, IFNAMSIZ, { encoding: "link" }),
+  oifname: meta(NFT_META_OIFNAME, IFNAMSIZ, { encoding: "link" }),
+  "meta mark": meta(NFT_META_MARK, 4),
+  "meta priority": meta(NFT_META_PRIORITY, 4),
+  "meta nfproto": meta(NFT_META_NFPROTO, 1, { names: { ipv4: socketFamily(4), ipv6: socketFamily(6) } }),
+  "meta l4proto": meta(NFT_META_L4PROTO, 1, { names: TRANSPORT_PROTOCOLS }),
+  "ct state": named({ expression: "ct", key: NFT_CT_STATE }, 4, {
+    invalid: 1,
+    established: 2,
+    related: 4,
+    untracked: 64,
+  }),
+  "ct status": named({ expression: "ct", key: NFT_CT_STATUS }, 4, { dnat: 32 }),
+  "fib daddr type": named({ expression: "fib", result: NFT_FIB_RESULT_ADDRTYPE, flags: NFTA_FIB_F_DADDR }, 4, {
+    local: RTN_LOCAL,
+  }),
+  "fib saddr . iif oif": named(
+    { expression: "fib", result: NFT_FIB_RESULT_OIF, flags: NFTA_FIB_F_SADDR | NFTA_FIB_F_IIF | NFTA_FIB_F_PRESENT },
+    1,
+    { missing: 0 },
+  ),
+} as const satisfies Record<string, SelectorSpec>;
+
+export type Selector = keyof typeof SELECTORS;

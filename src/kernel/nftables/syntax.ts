@@ -1,0 +1,75 @@
+/** Rules in nft's syntax, for people to read and for naming chains after their content. Nothing parses this text. */
+import { type Family, familyOf, formatEndpoint } from "../../model/address.ts";
+import type { Lookup, Operand, Rule, Source, Statement, Variable } from "./rule.ts";
+import { SELECTORS, type Selector } from "./selectors.ts";
+
+export const formatRule = (rule: Rule): string => rule.map(formatStatement).join(" ");
+
+function formatStatement(statement: Statement): string {
+  const not = "negated" in statement && statement.negated ? "!= " : "";
+  switch (statement.kind) {
+    case "compare":
+      return `${statement.selector} ${not}${formatOperand(statement.selector, statement.operand)}`;
+    case "ranges":
+      return `${statement.selector} { ${statement.ranges.map((range) => formatOperand(statement.selector, range)).join(", ")} }`;
+    case "flags":
+      return `${statement.selector} ${statement.names.join(",")}`;
+    case "masked": {
+      const { selector, mask, value } = statement;
+      return `${selector} & ${formatNumber(selector, mask)} ${not || "== "}${formatNumber(selector, value)}`;
+    }
+    case "chance":
+      return `numgen random mod ${statement.oneIn} 0`;
+    case "member":
+      return `${formatKey(statement)} ${not}@${statement.set}`;
+    case "vmap":
+      return `${formatKey(statement)} vmap @${statement.set}`;
+    case "update":
+      return `update @${statement.set} { ${formatKey(statement)} timeout ${statement.timeoutSeconds}s }`;
+    case "assign":
+      return `${statement.variable} set ${formatSource(statement.variable, statement.source)}`;
+    case "dnat":
+      return `${dnat(familyOf(statement.address))} ${formatEndpoint(statement.address, statement.port)}`;
+    case "dnat-map":
+      return `${dnat(statement.family)} ${formatKey(statement)} map @${statement.set}`;
+    case "masquerade":
+      return "masquerade fully-random";
+    case "reset":
+      return "reject with tcp reset";
+    case "notrack":
+    case "reject":
+      return statement.kind;
+    case "verdict":
+      return statement.verdict;
+  }
+}
+
+const dnat = (family: Family): string => `dnat ${family === 4 ? "ip" : "ip6"} to`;
+
+const formatKey = ({ key }: Lookup): string => key.join(" . ");
+
+function formatOperand(selector: Selector, operand: Operand): string {
+  if (typeof operand === "number") return formatNumber(selector, operand);
+  if (typeof operand === "string") return SELECTORS[selector].encoding === "link" ? `"${operand}"` : operand;
+  return operand.first === operand.last ? `${operand.first}` : `${operand.first}-${operand.last}`;
+}
+
+/** `meta priority` is written as a traffic class: major and minor, in hexadecimal. */
+function formatNumber(selector: Selector, value: number): string {
+  if (selector !== "meta priority" || value === 0) return `${value}`;
+  return `${(value >>> 16).toString(16)}:${(value & 0xffff).toString(16)}`;
+}
+
+function formatSource(variable: Variable, source: Source): string {
+  switch (source.kind) {
+    case "constant":
+      return formatNumber(variable, source.value);
+    case "or":
+    case "xor":
+      return `${variable} ${source.kind === "or" ? "|" : "^"} ${formatNumber(variable, source.bits)}`;
+    case "random":
+      return `numgen random mod ${source.modulus} offset ${source.offset}`;
+    case "map":
+      return `${formatKey(source)} map @${source.set}`;
+  }
+}
