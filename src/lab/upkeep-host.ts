@@ -14,17 +14,20 @@ import { requireSandbox } from "./sandbox.ts";
 
 /**
  * A unit is a file that holds its state. It fails to start while the kubelet's config holds the word "poison", and
- * after "start-limit" refuses to until it is reset.
+ * after "start-limit" refuses to until it is reset. As in systemd's service.c, `Result` then still names the first
+ * failure, and a unit that was never loaded cannot be reset.
  */
 const SYSTEMCTL = `#!/bin/sh
 root=$(dirname "$(dirname "$0")")
 case $1 in
   is-active) state=$(cat "$root/units/$2" 2>/dev/null || echo active); echo "$state"; [ "$state" = active ] ;;
-  show) cat "$root/units/.result" 2>/dev/null ;;
-  reset-failed) rm "$root/units/.result"; echo "$*" >>"$root/calls" ;;
+  show) grep -qs failed "$root/units/$3" && echo Result=exit-code || echo Result=success ;;
+  reset-failed)
+    [ -e "$root/units/$2" ] || { echo "Unit $2.service not loaded." >&2; exit 1; }
+    rm -f "$root/units/$2.limit" ;;
   restart)
-    [ -e "$root/units/.result" ] && exit 1
-    grep -qs start-limit "$root/etc/kubelet.yaml" && echo Result=start-limit-hit >"$root/units/.result"
+    [ -e "$root/units/$2.limit" ] && { echo "Job for $2.service failed." >&2; exit 1; }
+    grep -qs start-limit "$root/etc/kubelet.yaml" && touch "$root/units/$2.limit"
     state=active; grep -qs poison "$root/etc/kubelet.yaml" && state=failed
     echo $state >"$root/units/.new"; mv "$root/units/.new" "$root/units/$2"; echo "$*" >>"$root/calls" ;;
   reboot) cat /proc/sys/kernel/random/uuid >"$root/boot-id"; echo "$*" >>"$root/calls"; kill -KILL $PPID ;;

@@ -24,15 +24,10 @@ export function localMachine(host: HostRoot, healthUrl: URL | undefined): Machin
   const systemctl = async (...args: string[]): Promise<void> => void (await host.run("systemctl", args));
   return {
     restart: async (unit) => {
-      try {
-        await systemctl("restart", unit);
-      } catch (error) {
-        // A unit that crashed on a bad config can hit its start limit, which would block the rollback too.
-        const result = await host.run("systemctl", ["show", "--property=Result", unit]).catch(() => "");
-        if (!result.includes("start-limit")) throw error;
-        await systemctl("reset-failed", unit);
-        await systemctl("restart", unit);
-      }
+      // A unit that crashed on a bad config can hit its start limit, which would refuse the rollback's restart too.
+      // systemd does not show that: `Result` keeps the first failure. Resetting fails for a unit that is not loaded.
+      await host.attempt("systemctl", ["reset-failed", unit]);
+      await systemctl("restart", unit);
     },
     unitState: async (unit) => {
       const { failure, stdout } = await host.attempt("systemctl", ["is-active", unit]);
