@@ -12,6 +12,7 @@ const QUICK_NEEDS: readonly Need[] = [
   program("xz", "xz-utils"),
   program("zstd"),
   program("zip"),
+  program("openssl"),
   program("chromium"),
   file("/usr/lib/cni/loopback", "containernetworking-plugins"),
 ];

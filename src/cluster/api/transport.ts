@@ -1,5 +1,7 @@
 import http from "node:http";
 import https from "node:https";
+import type { Socket } from "node:net";
+import { TLSSocket } from "node:tls";
 import manifest from "../../../package.json" with { type: "json" };
 import { errorCode, errorMessage, ProblemError } from "../../model/errors.ts";
 import type { Connection, Credentials } from "./connection.ts";
@@ -50,6 +52,8 @@ export class Transport {
       },
       signal: exchange.signal,
       ca: authority,
+      // Go trusts any certificate that it is given. OpenSSL would want the root above an intermediate CA as well.
+      allowPartialTrustChain: authority !== undefined,
       cert: certificate,
       key,
       rejectUnauthorized: !insecure,
@@ -69,7 +73,7 @@ export class Transport {
         for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
         const closedWhileIdle = request.reusedSocket && errorCode(error) === "ECONNRESET";
         if (closedWhileIdle && exchange.method === "GET") resolve(this.send(exchange));
-        else reject(error);
+        else reject((!insecure && certificateProblem(server, request.socket, error)) || error);
       });
       request.end(exchange.body);
     });
@@ -98,4 +102,12 @@ export class Transport {
     );
     return this.#credentials;
   }
+}
+
+/** A server whose certificate is refused was reached, so the remedy is not that for an unreachable one. */
+function certificateProblem(server: URL, socket: Socket | null, error: Error): ProblemError | undefined {
+  if (!(socket instanceof TLSSocket) || !socket.authorizationError) return undefined;
+  const outOfDate = ["CERT_HAS_EXPIRED", "CERT_NOT_YET_VALID"].includes(errorCode(error) ?? "");
+  const detail = `The certificate of ${server.origin} is not trusted: ${error.message.trim()}`;
+  return new ProblemError(outOfDate ? "certificate-expired" : "apiserver-untrusted", detail);
 }

@@ -6,6 +6,12 @@ export const AGENT_CAUSES = {
     meaning: "An object or manifest file cannot be used. Its last good content, if any, stays in force.",
     remedy: "Correct the named object or file.",
   },
+  "apiserver-untrusted": {
+    meaning:
+      "The API server answers, with a certificate that the cluster's CA did not sign or that is for another name.",
+    remedy:
+      "Check the kubeconfig's certificate-authority, or the pod's ca.crt. Reach the server by a name or address that its certificate lists, and past any proxy that ends TLS.",
+  },
   "address-conflict": {
     meaning:
       "Two Services, or two pods' host ports, claim the same address and port. Only one of them is served there.",

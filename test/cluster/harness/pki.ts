@@ -1,6 +1,6 @@
 import { generateKeyPairSync, randomBytes } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { run } from "./run.ts";
 
 /** A certificate authority in a folder: NAME.crt, NAME.key and the kubeconfig NAME.conf for each identity. */
@@ -13,13 +13,17 @@ export class Pki {
     this.server = server;
   }
 
-  static async create(directory: string, server: string): Promise<Pki> {
+  /** With a `parent`, its CA is an intermediate. */
+  static async create(directory: string, server: string, parent?: Pki): Promise<Pki> {
     mkdirSync(directory, { recursive: true });
     const pki = new Pki(directory, server);
     // An empty configuration keeps the machine's default extensions out of the certificates.
     writeFileSync(pki.path("openssl.cnf"), "[req]\ndistinguished_name=name\n[name]\n");
     pki.#newKey("service-account");
-    await pki.#sign("ca", "/CN=holdfast-test-ca", ["-addext", "basicConstraints=critical,CA:TRUE"]);
+    await pki.#sign("ca", parent ? `/CN=holdfast-test-${basename(directory)}` : "/CN=holdfast-test-ca", [
+      ...(parent ? ["-CA", parent.path("ca.crt"), "-CAkey", parent.path("ca.key")] : []),
+      ...["-addext", "basicConstraints=critical,CA:TRUE"],
+    ]);
     return pki;
   }
 
