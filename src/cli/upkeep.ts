@@ -28,7 +28,10 @@ export function registerUpkeep(program: Command): void {
     .addOption(durationOption("--interval <duration>", "time between comparisons with the disk", "5s"))
     .addOption(durationOption("--probe-interval <duration>", "time between kubelet health checks", "10s"))
     .addOption(durationOption("--image-interval <duration>", "time between routine sandbox image checks", "5m"))
-    .option("--kubelet-unit <unit>", "the kubelet's systemd unit", "kubelet")
+    .option(
+      "--kubelet-unit <unit>",
+      "the kubelet's systemd unit (default: kubelet, k3s or k3s-agent, whichever is enabled)",
+    )
     .option("--kubelet-health-url <url>", "`none` if there is no kubelet", healthUrl, "http://127.0.0.1:10248/healthz")
     .option("--runtime-endpoint <socket>", "the CRI socket (default: containerd's, then CRI-O's)", socketPath)
     .addOption(

@@ -21,6 +21,7 @@ const SYSTEMCTL = `#!/bin/sh
 root=$(dirname "$(dirname "$0")")
 case $1 in
   is-active) state=$(cat "$root/units/$2" 2>/dev/null || echo active); echo "$state"; [ "$state" = active ] ;;
+  is-enabled) grep -qsx "$2" "$root/enabled" ;;
   show) grep -qs failed "$root/units/$3" && echo Result=exit-code || echo Result=success ;;
   reset-failed)
     [ -e "$root/units/$2" ] || { echo "Unit $2.service not loaded." >&2; exit 1; }

@@ -13,7 +13,7 @@ export interface UpkeepOptions extends LinkOptions, ImageOptions {
   readonly imageInterval: number;
   readonly budget: number;
   readonly budgetWindow: number;
-  readonly kubeletUnit: string;
+  readonly kubeletUnit?: string | undefined;
   /** A URL, or `none` on a host without a kubelet. */
   readonly kubeletHealthUrl: string;
   readonly runtimeEndpoint?: string | undefined;

@@ -13,6 +13,7 @@ import { ImageKeeper } from "./image/keeper.ts";
 import { runtimeFault } from "./image/runtime.ts";
 import { followSandboxFailures } from "./image/sandbox-errors.ts";
 import { ImageWatch } from "./image/watch.ts";
+import { findKubeletUnit, runsInKubeletUnit } from "./kubelet-unit.ts";
 import { KubeletWatch } from "./kubelet-watch.ts";
 import { lockStateDirectory } from "./lock.ts";
 import { localMachine } from "./machine.ts";
@@ -26,11 +27,12 @@ const JOURNAL_RETRY_MS = 60_000;
 
 /** Runs until the process is killed, which is the normal way to stop it. */
 export async function runUpkeep(options: UpkeepOptions): Promise<void> {
-  const { nodeName, stateDir, runDir, kubeletUnit, kubeletHealthUrl, runtimeEndpoint } = options;
+  const { nodeName, stateDir, runDir, kubeletHealthUrl, runtimeEndpoint } = options;
   const log = createLogger({ component: "upkeep", node: nodeName }, options.logLevel);
   mkdirSync(stateDir, { recursive: true, mode: 0o700 });
   const host = new HostRoot(options.hostRoot);
   lockStateDirectory(stateDir, host);
+  const kubeletUnit = options.kubeletUnit ?? (await findKubeletUnit(host));
   const store = new Store(stateDir, { restarts: options.budget, windowMs: options.budgetWindow });
   const machine = localMachine(host, kubeletHealthUrl === "none" ? undefined : new URL(kubeletHealthUrl));
   const link = new ClusterLink(options, log);
@@ -42,7 +44,8 @@ export async function runUpkeep(options: UpkeepOptions): Promise<void> {
   const kubelet = new KubeletWatch({
     ...parts,
     unit: kubeletUnit,
-    runtimeFault: () => runtimeFault(host, runtimeEndpoint, machine),
+    runtimeFault: async () =>
+      runsInKubeletUnit(runtimeEndpoint) ? undefined : runtimeFault(host, runtimeEndpoint, machine),
   });
   const sync = new ConfigSync({
     ...parts,

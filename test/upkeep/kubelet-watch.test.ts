@@ -42,3 +42,12 @@ test("a downed lo is named as the cause and raised, and the kubelet is left alon
     execFileSync("nsenter", ["-t", String(pid), "-n", "ip", "link", "show", "lo"], { encoding: "utf8" }),
   ).toContain(",UP");
 });
+
+test("on a k3s agent, the unit that holds the kubelet is the one restarted", async () => {
+  await using host = await createHost();
+  host.write("enabled", "k3s-agent\n");
+  host.healthStatus = 500;
+  host.start([...QUICK, "--budget", "1"]);
+  await host.reported("restart-budget-spent");
+  expect(host.calls()).toEqual(["restart k3s-agent"]);
+});

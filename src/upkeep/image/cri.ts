@@ -44,13 +44,12 @@ export class Cri {
     return (await this.#runtime<{ runtimeName: string }>("Version", ["Empty", "Version"], {}, 10_000)).runtimeName;
   }
 
-  /** containerd 1 and CRI-O name it in their verbose status. */
-  async sandboxImage(): Promise<string | undefined> {
+  /** containerd 1 and CRI-O name the sandbox image in their verbose status. */
+  async config(): Promise<{ sandboxImage?: string; containerdRootDir?: string }> {
     const { info } = await this.#runtime<{ info: Record<string, string> }>("Status", ["StatusRequest", "Status"], {
       verbose: true,
     });
-    const { sandboxImage } = JSON.parse(info.config ?? "{}") as { sandboxImage?: string };
-    return sandboxImage || undefined;
+    return JSON.parse(info.config ?? "{}");
   }
 
   async imageId(image: string): Promise<string | undefined> {

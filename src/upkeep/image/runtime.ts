@@ -1,9 +1,8 @@
 import { existsSync } from "node:fs";
-import { parse as parseToml } from "smol-toml";
-import { z } from "zod";
 import { errorMessage } from "../../model/errors.ts";
 import type { HostRoot } from "../host-root.ts";
 import type { Machine } from "../machine.ts";
+import { configuredSandboxImage } from "./containerd-config.ts";
 import { Cri } from "./cri.ts";
 
 const USUAL_RUNTIMES = [
@@ -30,17 +29,10 @@ export async function runtimeFault(
   return "neither containerd nor crio is running (for another runtime, give --runtime-endpoint)";
 }
 
-const containerd2 = z.object({
-  plugins: z.object({ "io.containerd.cri.v1.images": z.object({ pinned_images: z.object({ sandbox: z.string() }) }) }),
-});
-
 export async function findSandboxImage(cri: Cri, runtimeName: string): Promise<string> {
-  const reported = await cri.sandboxImage();
-  if (reported) return reported;
-  if (runtimeName === "containerd") {
-    const config = containerd2.safeParse(parseToml(await cri.host.run("containerd", ["config", "dump"])));
-    if (config.success) return config.data.plugins["io.containerd.cri.v1.images"].pinned_images.sandbox;
-  }
+  const { sandboxImage, containerdRootDir } = await cri.config();
+  const image = sandboxImage || (containerdRootDir && (await configuredSandboxImage(cri.host, containerdRootDir)));
+  if (image) return image;
   throw new Error(`${runtimeName} does not say which sandbox image it uses. Name it with --sandbox-image`);
 }
 
