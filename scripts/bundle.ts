@@ -14,6 +14,21 @@ const ENTRY_POINTS: Record<string, string> = {
 const REQUIRE =
   'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);';
 
+/**
+ * `import("package")` gives a CommonJS package's exports by name when Node.js or a test runs the source, and only as
+ * `default` in the bundle. A static import is the same everywhere, so a package is loaded late through a module of ours.
+ */
+const ONLY_OWN_MODULES_LOAD_LATE: esbuild.Plugin = {
+  name: "only-own-modules-load-late",
+  setup(bundler) {
+    bundler.onResolve({ filter: /./ }, ({ kind, path, importer }) => {
+      if (kind !== "dynamic-import" || /^node:|^\..*\.ts$/.test(path) || !importer.endsWith(".ts")) return undefined;
+      const text = `import("${path}") differs between source and bundle. Import it statically, in a module that loads late.`;
+      return { errors: [{ text }] };
+    });
+  },
+};
+
 export interface BuildOptions {
   readonly directory?: string;
   readonly plugins?: esbuild.Plugin[];
@@ -34,7 +49,7 @@ export async function build({ directory = "dist", plugins = [] }: BuildOptions =
     external: ["koffi"],
     banner: { js: REQUIRE },
     logLevel: "warning",
-    plugins,
+    plugins: [ONLY_OWN_MODULES_LOAD_LATE, ...plugins],
   });
   chmodSync(join(directory, "holdfast.js"), 0o755);
   if (process.platform === "linux" && existsSync("shim/holdfast.c"))

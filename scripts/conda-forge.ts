@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { findProgram } from "../src/host/programs.ts";
 
-const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "holdfast");
+export const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "holdfast");
 
 /** Where the programs of that name are, once installed. */
 export const condaBin = (name: string): string => join(CACHE, name, "bin");

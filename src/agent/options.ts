@@ -8,6 +8,7 @@ import type { DatapathName } from "../model/datapath.ts";
 export interface AgentOptions extends CniPaths, OverlayOptions {
   readonly nodeName: string;
   readonly kubeconfig?: string;
+  readonly context?: string;
   readonly manifests?: string;
   readonly datapath: DatapathName;
   readonly tunnelAddress?: readonly Address[];

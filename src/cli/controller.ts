@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import type { ControllerOptions } from "../controller/run.ts";
+import { contextOption } from "./cluster-options.ts";
 import { durationOption } from "./duration-option.ts";
 import { logLevelOption } from "./log-option.ts";
 
@@ -8,6 +9,8 @@ export function registerController(program: Command): void {
     .command("controller")
     .description("coordinate NodeConfig rollouts, and give out HostSubnets and tenant ids")
     .option("--kubeconfig <file>", "reach the Kubernetes API named in this file (default: the pod's service account)")
+    .addOption(contextOption())
+    // Not the context's namespace: controllers that looked for the Lease in different places would all lead.
     .option("--namespace <name>", "where the Lease is kept", "kube-system")
     .option("--no-sdn", "leave openshift-sdn's objects alone, as beside openshift-sdn itself")
     .addOption(durationOption("--lease-duration <duration>", "how long a silent leader keeps the Lease", "15s"))

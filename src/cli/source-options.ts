@@ -1,7 +1,10 @@
 import { type Command, Option } from "commander";
+import { UsageError } from "../model/errors.ts";
+import { contextOption } from "./cluster-options.ts";
 
 export interface SourceFlags {
   readonly kubeconfig?: string;
+  readonly context?: string;
   readonly manifests?: string;
 }
 
@@ -9,5 +12,11 @@ export interface SourceFlags {
 export function addSourceOptions(command: Command): Command {
   return command
     .option("--kubeconfig <file>", "read objects from the Kubernetes API named in this file")
-    .addOption(new Option("--manifests <dir>", "read objects from a folder of YAML and JSON").conflicts("kubeconfig"));
+    .addOption(contextOption())
+    .addOption(new Option("--manifests <dir>", "read objects from a folder of YAML and JSON").conflicts("kubeconfig"))
+    .hook("preAction", () => {
+      // HOLDFAST_CONTEXT may be set for other commands, so only the flag conflicts.
+      if (command.opts().manifests && command.getOptionValueSource("context") === "cli")
+        throw new UsageError("Give --context or --manifests, not both.");
+    });
 }

@@ -1,4 +1,4 @@
-import { openSource, userKubeconfig } from "../cluster/open.ts";
+import { openSource, openUserClient } from "../cluster/open.ts";
 import {
   ENDPOINT_SLICES,
   NAMESPACES,
@@ -24,23 +24,22 @@ import { type Objects, World } from "../plan/trace/world.ts";
 import type { SourceFlags } from "./source-options.ts";
 
 export interface TraceFlags extends SourceFlags, Setup {
-  readonly namespace: string;
+  readonly namespace?: string;
   readonly json?: boolean;
 }
 
 export async function runTrace(from: string, to: string, flags: TraceFlags): Promise<void> {
-  const [origin, target] = [parseReference(from, flags.namespace), parseTarget(to, flags.namespace)];
-  const result = trace(new World(await readObjects(flags)), origin, target, flags);
+  const log = createLogger({ component: "trace" }, "error");
+  const { source, client } = await openSource({ ...flags, log }, openUserClient);
+  const namespace = flags.namespace ?? client?.namespace ?? "default";
+  const origin = parseReference(from, namespace);
+  const target = parseTarget(to, namespace);
+  const result = trace(new World(await readObjects(source, flags)), origin, target, flags);
   console.log(flags.json ? JSON.stringify(result, undefined, 2) : formatTrace(result));
   process.exitCode = result.verdict === "allowed" ? 0 : 1;
 }
 
-async function readObjects({ manifests, kubeconfig }: SourceFlags): Promise<Objects> {
-  const { source } = await openSource({
-    manifests,
-    kubeconfig: manifests ? undefined : await userKubeconfig(kubeconfig),
-    log: createLogger({ component: "trace" }, "error"),
-  });
+async function readObjects(source: Source, { manifests }: SourceFlags): Promise<Objects> {
   const list = <T>(resource: Resource<T>): (() => T[]) => {
     const objects = source.watch(resource);
     return () => [...objects.values()];

@@ -20,7 +20,7 @@ export function registerTrace(program: Command): void {
     .argument("<from>", "a pod, Service, node or address")
     .argument("<to[:port]>", "the same, with a port");
   addSourceOptions(command)
-    .option("-n, --namespace <name>", "for names that give none", "default")
+    .option("-n, --namespace <name>", "for names that give none (default: the context's, or `default`)")
     .addOption(new Option("--datapath <name>", "what the nodes run").choices(DATAPATH_NAMES).default("linux"))
     .addOption(new Option("--routing <mode>", "how the nodes route").choices(["vxlan", "direct"]).default("vxlan"))
     .option("--json", "print JSON")

@@ -64,10 +64,13 @@ export function resourcePath(
 export class ApiClient {
   /** For messages. */
   readonly server: string;
+  /** The one that kubectl would use for a name that gives none. */
+  readonly namespace: string;
   readonly #transport: Transport;
 
   constructor(connection: Connection) {
     this.server = connection.server.origin;
+    this.namespace = connection.namespace || "default";
     this.#transport = new Transport(connection);
   }
 

@@ -1,4 +1,6 @@
-import { readdirSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, join } from "node:path";
 import type { Logger } from "../host/log.ts";
 import { errorMessage, UsageError } from "../model/errors.ts";
 import type { ApiClient } from "./api-client.ts";
@@ -6,15 +8,19 @@ import type { Source } from "./source.ts";
 
 export interface SourceOptions {
   readonly kubeconfig?: string | undefined;
+  readonly context?: string | undefined;
   readonly manifests?: string | undefined;
   /** Where the last good content of manifests outlives a restart. Each component needs its own. */
   readonly cacheDirectory?: string | undefined;
   readonly log: Logger;
 }
 
-/** With neither `kubeconfig` nor `manifests`, uses the pod's service account. Loads only the code that it needs. */
-export async function openSource(options: SourceOptions): Promise<{ source: Source; client: ApiClient | undefined }> {
-  const { kubeconfig, manifests, cacheDirectory, log } = options;
+/** With no `manifests`, reads the API through the client that `open` gives. Loads only the code that it needs. */
+export async function openSource(
+  options: SourceOptions,
+  open = openClient,
+): Promise<{ source: Source; client: ApiClient | undefined }> {
+  const { kubeconfig, context, manifests, cacheDirectory, log } = options;
   if (kubeconfig && manifests) throw new UsageError("Give --kubeconfig or --manifests, not both.");
   if (manifests) {
     try {
@@ -25,19 +31,37 @@ export async function openSource(options: SourceOptions): Promise<{ source: Sour
     const { ManifestSource } = await import("./manifests/source.ts");
     return { source: new ManifestSource(manifests, log, cacheDirectory), client: undefined };
   }
-  const [client, { ApiSource }] = await Promise.all([openClient(kubeconfig), import("./api/source.ts")]);
+  const [client, { ApiSource }] = await Promise.all([open(kubeconfig, context), import("./api/source.ts")]);
   return { source: new ApiSource(client, log), client };
 }
 
-/** Without a kubeconfig, uses the pod's service account. */
-export async function openClient(kubeconfig?: string, context?: string): Promise<ApiClient> {
-  const { ApiClient } = await import("./api-client.ts");
-  if (!kubeconfig) return new ApiClient((await import("./api/connection.ts")).inClusterConnection());
-  const { kubeconfigConnection } = await import("./api/kubeconfig.ts");
-  return new ApiClient(await kubeconfigConnection(kubeconfig, context));
+/** For daemons. With neither argument it uses the pod's service account, whatever kubeconfig lies about. */
+export function openClient(kubeconfig?: string, context?: string): Promise<ApiClient> {
+  return connect(context ? userKubeconfig(kubeconfig) : kubeconfig, context, false);
 }
 
-/** For commands that a person runs: the flag if given, else the files that kubectl would read, if there are any. */
-export async function userKubeconfig(flag: string | undefined): Promise<string | undefined> {
-  return flag ?? (await import("./api/kubeconfig.ts")).defaultKubeconfig();
+/** For commands that a person runs, which find and reach the cluster as kubectl would. */
+export function openUserClient(kubeconfig?: string, context?: string): Promise<ApiClient> {
+  return connect(userKubeconfig(kubeconfig), context, true);
+}
+
+/** The flag if given, else those of kubectl's files that exist, as a list like KUBECONFIG's. */
+export function userKubeconfig(flag: string | undefined): string | undefined {
+  const candidates = (process.env.KUBECONFIG || join(homedir(), ".kube", "config")).split(delimiter);
+  return flag || candidates.filter((path) => existsSync(path)).join(delimiter) || undefined;
+}
+
+async function connect(
+  paths: string | undefined,
+  context: string | undefined,
+  interactive: boolean,
+): Promise<ApiClient> {
+  const { ApiClient } = await import("./api-client.ts");
+  if (paths) {
+    const { kubeconfigConnection } = await import("./api/kubeconfig.ts");
+    return new ApiClient(await kubeconfigConnection(paths, { context, interactive }));
+  }
+  if (context)
+    throw new UsageError(`There is no kubeconfig to find the context "${context}" in. Give --kubeconfig FILE.`);
+  return new ApiClient((await import("./api/connection.ts")).inClusterConnection());
 }

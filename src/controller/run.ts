@@ -15,6 +15,7 @@ import { unhonouredJob } from "./sdn/unhonoured.ts";
 
 export interface ControllerOptions {
   readonly kubeconfig?: string;
+  readonly context?: string;
   readonly namespace: string;
   /** Milliseconds. */
   readonly leaseDuration: number;
@@ -29,13 +30,14 @@ const PASS_INTERVAL_MS = 5000;
 
 export async function runController({
   kubeconfig,
+  context,
   namespace,
   leaseDuration,
   sdn,
   logLevel,
 }: ControllerOptions): Promise<never> {
   const log = createLogger({ component: "controller" }, logLevel);
-  const client = await openClient(kubeconfig);
+  const client = await openClient(kubeconfig, context);
   const identity = `${hostname()}_${randomUUID()}`;
   let held: Lease | undefined;
   process.once("SIGTERM", () => void Promise.resolve(held?.release()).then(() => process.exit(0)));

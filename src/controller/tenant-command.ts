@@ -1,5 +1,5 @@
 import { type ApiClient, resourcePath } from "../cluster/api-client.ts";
-import { openClient, userKubeconfig } from "../cluster/open.ts";
+import { openUserClient } from "../cluster/open.ts";
 import { CLUSTER_NETWORKS, NET_NAMESPACES } from "../cluster/resources/sdn.ts";
 import { waitFor } from "../host/wait.ts";
 import { UsageError } from "../model/errors.ts";
@@ -73,6 +73,6 @@ async function withClient(
   { kubeconfig, context }: TenantOptions,
   work: (client: ApiClient) => Promise<void>,
 ): Promise<void> {
-  const client = await openClient(await userKubeconfig(kubeconfig), context);
+  const client = await openUserClient(kubeconfig, context);
   await work(client).finally(() => client.close());
 }

@@ -1,4 +1,4 @@
-import { openClient, userKubeconfig } from "../cluster/open.ts";
+import { openUserClient, userKubeconfig } from "../cluster/open.ts";
 import { Field } from "../cluster/resources/field.ts";
 import { dnsName, labels } from "../cluster/resources/values.ts";
 import { errorMessage, UsageError } from "../model/errors.ts";
@@ -67,9 +67,8 @@ async function askCluster(flags: InstallFlags, tell: (note: string) => void): Pr
       `${reason}\nGive --api-server https://HOST:PORT: the address at which nodes reach the API server with no Service.`,
     );
   };
-  const kubeconfig =
-    (await userKubeconfig(flags.kubeconfig)) ?? refuse("There is no kubeconfig to find the cluster by.");
-  const client = await openClient(kubeconfig, flags.context);
+  const kubeconfig = userKubeconfig(flags.kubeconfig) ?? refuse("There is no kubeconfig to find the cluster by.");
+  const client = await openUserClient(kubeconfig, flags.context);
   const found = await discoverApiAddress(client)
     .catch((error) => refuse(errorMessage(error)))
     .finally(() => client.close());

@@ -22,6 +22,7 @@ import { drain, uncordon } from "./config/drain.ts";
 export interface LinkOptions {
   readonly nodeName: string;
   readonly kubeconfig?: string | undefined;
+  readonly context?: string | undefined;
   readonly manifests?: string | undefined;
   readonly stateDir: string;
   readonly dryRun?: boolean | undefined;
@@ -52,9 +53,9 @@ export class ClusterLink implements Coordinator {
 
   /** Rejects for bad options. Otherwise resolves once everything has been listed, however long that takes. */
   async connect(changed: () => void): Promise<void> {
-    const { nodeName, kubeconfig, manifests, stateDir, dryRun } = this.#options;
+    const { nodeName, kubeconfig, context, manifests, stateDir, dryRun } = this.#options;
     const cacheDirectory = dryRun ? undefined : join(stateDir, "upkeep-manifests");
-    const { source, client } = await openSource({ kubeconfig, manifests, cacheDirectory, log: this.#log });
+    const { source, client } = await openSource({ kubeconfig, context, manifests, cacheDirectory, log: this.#log });
     const configs = source.watch(NODE_CONFIGS, changed);
     const nodes = source.watch({ ...ROLLOUT_NODES, only: { name: nodeName } }, changed);
     if (!client) source.watch(CONFIG_MAPS, changed);

@@ -1,5 +1,5 @@
 import { hasStatus, resourcePath } from "../cluster/api-client.ts";
-import { openClient, userKubeconfig } from "../cluster/open.ts";
+import { openUserClient } from "../cluster/open.ts";
 import { NODES } from "../cluster/resources/nodes.ts";
 import { writePause, writeResume } from "../host/pause-file.ts";
 import type { AnnotationPatch } from "../model/config-progress.ts";
@@ -40,7 +40,7 @@ async function tell(
     console.log(`This node is ${outcome}.`);
     return;
   }
-  const client = await openClient(await userKubeconfig(target.kubeconfig), target.context);
+  const client = await openUserClient(target.kubeconfig, target.context);
   const unknown: string[] = [];
   try {
     for (const node of target.nodes) {

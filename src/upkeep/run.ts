@@ -81,8 +81,9 @@ export async function runUpkeep(options: UpkeepOptions): Promise<void> {
 }
 
 async function connect(link: ClusterLink, options: UpkeepOptions, changed: () => void, log: Logger): Promise<void> {
-  const { kubeconfig, manifests } = options;
-  if (!kubeconfig && !manifests && !process.env.KUBERNETES_SERVICE_HOST) {
+  const { manifests } = options;
+  const usesKubeconfig = Boolean(options.kubeconfig || options.context);
+  if (!usesKubeconfig && !manifests && !process.env.KUBERNETES_SERVICE_HOST) {
     log.warn("With no --kubeconfig or --manifests, no NodeConfig is read and no event is recorded");
     return;
   }
@@ -91,7 +92,7 @@ async function connect(link: ClusterLink, options: UpkeepOptions, changed: () =>
     try {
       return await link.connect(changed);
     } catch (error) {
-      if (!kubeconfig || manifests) throw error;
+      if (!usesKubeconfig || manifests) throw error;
       if (said !== errorMessage(error)) log.warn(`Waiting for a kubeconfig that works: ${errorMessage(error)}`);
       said = errorMessage(error);
     }

@@ -5,6 +5,7 @@ import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { Lease } from "../../src/controller/lease.ts";
 import { createLogger } from "../../src/host/log.ts";
 import { ApiServer } from "./harness/api-server.ts";
+import { HOLDFAST } from "./harness/holdfast.ts";
 import { kubeconfigFor } from "./upkeep/accounts.ts";
 import { holdfast } from "./upkeep/product.ts";
 
@@ -14,8 +15,8 @@ let kubeconfig: string;
 const controllers: { process: ChildProcess; log: string }[] = [];
 
 function startController() {
-  const args = ["dist/holdfast.js", "controller", `--kubeconfig=${kubeconfig}`, "--lease-duration=2s"];
-  const controller = { process: spawn(process.execPath, args), log: "" };
+  const args = ["controller", `--kubeconfig=${kubeconfig}`, "--lease-duration=2s"];
+  const controller = { process: spawn(HOLDFAST[0], args), log: "" };
   controller.process.stderr.on("data", (text) => {
     controller.log += text;
   });

@@ -1,9 +1,9 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { resolve } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { waitFor } from "../../src/host/wait.ts";
 import { holdfast, summary } from "../explain/support.ts";
 import { Cluster, PATIENCE } from "./harness/cluster.ts";
+import { HOLDFAST } from "./harness/holdfast.ts";
 import { PAUSE_IMAGE } from "./harness/images.ts";
 import { STOCK_CNI_CONFIG } from "./harness/node-software.ts";
 import { waitForPods, web, webPodSpec } from "./harness/workloads.ts";
@@ -24,7 +24,7 @@ beforeAll(async () => {
 });
 afterAll(() => cluster?.stop());
 
-const onNode = (...args) => [process.execPath, resolve("dist/holdfast.js"), ...args];
+const onNode = (...args) => [...HOLDFAST, ...args];
 
 /** `holdfast explain` with no path, as run on the node. */
 async function explainLive() {

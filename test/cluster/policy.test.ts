@@ -1,12 +1,12 @@
 /** A lab node whose agent reads a real API server, and leaves Services to a real kube-proxy. */
 import { spawnSync } from "node:child_process";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { HOLDFAST } from "../../src/lab/agent-process.ts";
 import { Lab } from "../../src/lab/lab.ts";
 import { policy, service } from "../policy/objects.ts";
 import { answered } from "../policy/packets.ts";
 import { ApiServer } from "./harness/api-server.ts";
 import { KUBE_PROXY_RESTRAINTS, kubernetesProgram } from "./harness/control-plane.ts";
+import { HOLDFAST } from "./harness/holdfast.ts";
 import { run } from "./harness/run.ts";
 
 const PODS = "/api/v1/namespaces/default/pods";
@@ -70,7 +70,7 @@ afterAll(async () => {
 });
 
 const trace = (...args) =>
-  spawnSync(process.execPath, [HOLDFAST, "trace", ...args], { encoding: "utf8", env: { KUBECONFIG: api.kubeconfig } });
+  spawnSync(HOLDFAST[0], ["trace", ...args], { encoding: "utf8", env: { KUBECONFIG: api.kubeconfig } });
 
 test("policy holds behind kube-proxy's Services", async () => {
   const { web, stranger } = pods;

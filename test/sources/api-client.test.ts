@@ -97,7 +97,7 @@ test.each([
   ["users:\n- user: {token: s3cret\n", "Cannot use the kubeconfig"],
   [stringify(kubeconfig("https://127.0.0.1:1", { "client-key": "missing.key" })), "missing.key"],
   [
-    stringify(kubeconfig("https://127.0.0.1:1", { "auth-provider": { name: "oidc" } })),
+    stringify(kubeconfig("https://127.0.0.1:1", { "auth-provider": { name: "gcp" } })),
     "auth-provider is not supported",
   ],
 ])("a bad kubeconfig is a usage error that names the cause and no secret (%#)", async (config, message) => {

@@ -18,7 +18,7 @@ async function authorities() {
 }
 
 async function ask(signer: Pki, name: string, trusted: Pki) {
-  await signer.issue("api", "/CN=api", [name]);
+  await signer.certify("api", "/CN=api", [name]);
   const keys = { cert: signer.read("api.crt"), key: signer.read("api.key") };
   const server = createServer(keys, (_, response) => response.end('"hello"'));
   await once(server.listen(0, "127.0.0.1"), "listening");

@@ -1,4 +1,5 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
+import type { Agent } from "node:http";
 import { errorMessage, UsageError } from "../../model/errors.ts";
 
 export interface Credentials {
@@ -15,6 +16,11 @@ export interface Connection {
   readonly server: URL;
   readonly serverName?: string | undefined;
   readonly insecure?: boolean | undefined;
+  readonly proxyAgent?: Agent | undefined;
+  /** Sent with every request. */
+  readonly headers?: Readonly<Record<string, string[]>>;
+  /** For names that give none: the context's, or the pod's own. */
+  readonly namespace?: string | undefined;
   /** Reads them afresh: tokens and certificates are replaced while we run. */
   credentials(): Promise<Credentials>;
 }
@@ -35,5 +41,7 @@ export function inClusterConnection(environment = process.env, directory = SERVI
   } catch (error) {
     throw new UsageError(`Cannot read the pod's service account: ${errorMessage(error)}`);
   }
-  return { server: new URL(address), credentials: async () => read() };
+  const namespaceFile = `${directory}/namespace`;
+  const namespace = existsSync(namespaceFile) ? readFileSync(namespaceFile, "utf8").trim() : undefined;
+  return { server: new URL(address), namespace, credentials: async () => read() };
 }

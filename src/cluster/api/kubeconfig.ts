@@ -1,46 +1,43 @@
 /** The official client's KubeConfig class costs over 20 MiB of the agent's memory, so this reads the format itself. */
 import { existsSync, readFileSync } from "node:fs";
-import { homedir } from "node:os";
-import { delimiter, dirname, join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { errorMessage, UsageError } from "../../model/errors.ts";
-import { Field } from "../resources/field.ts";
+import { decodeText } from "../decode-text.ts";
+import type { Field } from "../resources/field.ts";
 import type { Connection, Credentials } from "./connection.ts";
+import { runCredentialPlugin } from "./credential-plugin.ts";
+import { type Context, type Located, optionalText, readContext } from "./kubeconfig-files.ts";
+import { environmentProxy, parseProxy } from "./proxy.ts";
 
-interface Located {
-  readonly field: Field;
-  /** Relative paths are relative to the file that holds them. */
-  readonly directory: string;
+export interface KubeconfigOptions {
+  readonly context?: string | undefined;
+  /** A person runs this command: as for kubectl, HTTPS_PROXY applies and a credential plugin may prompt. */
+  readonly interactive?: boolean;
 }
 
-/** The files that kubectl would read, as a list like KUBECONFIG's; `undefined` if there are none. */
-export function defaultKubeconfig(): string | undefined {
-  const candidates = (process.env.KUBECONFIG || join(homedir(), ".kube", "config")).split(delimiter);
-  return candidates.filter((path) => path && existsSync(path)).join(delimiter) || undefined;
-}
-
-/** `paths` is one file, or a list like KUBECONFIG's in which the first file to define a name wins. */
-export async function kubeconfigConnection(paths: string, contextName?: string): Promise<Connection> {
+export async function kubeconfigConnection(paths: string, options: KubeconfigOptions = {}): Promise<Connection> {
+  const { interactive = false } = options;
   try {
-    const { cluster, user, context } = await select(paths, contextName);
-    const server = cluster.field.get("server");
-    const address = server.text().includes("://") ? server.text() : `https://${server.text()}`;
-    if (!/^https?:/.test(address) || !URL.canParse(address)) server.expected("an http or https URL");
-    for (const field of [cluster.field.get("proxy-url"), user.field.get("auth-provider"), user.field.get("as")])
-      field.optional(() => field.fail("is not supported"));
-    storedCredentials(cluster, user);
+    const context = readContext(paths, options.context);
+    const cluster = context.cluster.field;
+    const server = serverOf(cluster.get("server"));
+    const stated = optionalText(cluster.get("proxy-url"));
+    const proxy = stated ? parseProxy("proxy-url", stated) : interactive ? environmentProxy(server) : undefined;
+    // Files that are missing are bad input now, and not a failure of the first request.
+    storedCredentials(context);
+    // A login in a browser takes longer than any request may, so it comes before the first.
+    let loggedIn = interactive ? await credentialsOf(context, interactive) : undefined;
     return {
-      server: new URL(address),
-      serverName: text(cluster.field.get("tls-server-name")),
-      insecure: cluster.field.get("insecure-skip-tls-verify").boolean(false),
+      server,
+      serverName: optionalText(cluster.get("tls-server-name")),
+      insecure: cluster.get("insecure-skip-tls-verify").boolean(false),
+      proxyAgent: proxy && (await import("./proxy-agent.ts")).proxyAgent(proxy),
+      headers: impersonationHeaders(context.user.field),
+      namespace: context.namespace,
       credentials: async () => {
-        // A token inside the file may have been replaced. The context stays, whatever `use-context` did meanwhile.
-        const now = await select(paths, context).catch(() => ({ cluster, user }));
-        const stored = storedCredentials(now.cluster, now.user);
-        const exec = now.user.field.get("exec");
-        if (!exec.present || stored.authorization || stored.certificate) return stored;
-        const { runCredentialPlugin } = await import("./credential-plugin.ts");
-        const { authority } = stored;
-        return { authority, ...(await runCredentialPlugin(exec, now.user.directory, address, authority)) };
+        const credentials = loggedIn ?? (await credentialsOf(readAgain(paths, context), interactive));
+        loggedIn = undefined;
+        return credentials;
       },
     };
   } catch (error) {
@@ -48,58 +45,88 @@ export async function kubeconfigConnection(paths: string, contextName?: string):
   }
 }
 
-const text = (field: Field): string | undefined => field.optional((present) => present.text());
-
-async function select(paths: string, wanted?: string): Promise<{ cluster: Located; user: Located; context: string }> {
-  const files = await Promise.all((existsSync(paths) ? [paths] : paths.split(delimiter)).map(load));
-  const find = (section: "context" | "cluster" | "user", name: string): Located => {
-    for (const { field, directory } of files) {
-      const [match] = field.get(`${section}s`).list((entry) => (entry.get("name").value === name ? entry : undefined));
-      if (match) return { field: match.get(section), directory };
-    }
-    throw new Error(`it has no ${section} named "${name}"`);
-  };
-  const context = wanted ?? files.map(({ field }) => text(field.get("current-context"))).find(Boolean);
-  if (!context) throw new Error("it has no current-context");
-  const { field } = find("context", context);
-  const userName = text(field.get("user"));
-  const user = userName ? find("user", userName) : { field: new Field({}), directory: "." };
-  return { cluster: find("cluster", field.get("cluster").text()), user, context };
+function serverOf(field: Field): URL {
+  const address = field.text().includes("://") ? field.text() : `https://${field.text()}`;
+  return /^https?:/i.test(address) && URL.canParse(address) ? new URL(address) : field.expected("an http or https URL");
 }
 
-async function load(path: string): Promise<Located> {
-  const content = readFileSync(path, "utf8").replace(/^\uFEFF/, "");
-  // Without pretty errors, which would quote a line that may hold a secret.
-  const parse = content.trimStart().startsWith("{")
-    ? parseJson
-    : async (yaml: string) => (await import("yaml")).default.parse(yaml, { merge: true, prettyErrors: false });
-  return { field: new Field(await parse(content)), directory: dirname(resolve(path)) };
-}
-
-function parseJson(content: string): unknown {
+/** A token inside the file may have been replaced. The context stays, whatever `use-context` did meanwhile. */
+function readAgain(paths: string, context: Context): Context {
   try {
-    return JSON.parse(content);
+    return readContext(paths, context.name);
   } catch {
-    throw new Error("it is not valid JSON");
+    return context;
   }
 }
 
-function storedCredentials(cluster: Located, user: Located): Credentials {
-  const token = fileContent(user, "tokenFile")?.trim() ?? text(user.field.get("token"));
+async function credentialsOf(context: Context, interactive: boolean): Promise<Credentials> {
+  const stored = storedCredentials(context);
+  if (!context.user.field.get("exec").present || stored.authorization || stored.certificate) return stored;
+  const { authority } = stored;
+  return { authority, ...(await runCredentialPlugin(context, authority, interactive)) };
+}
+
+function storedCredentials({ cluster, user }: Context): Credentials {
   return {
-    authorization: token ? `Bearer ${token}` : undefined,
-    certificate: inlineOrFile(user, "client-certificate"),
-    key: inlineOrFile(user, "client-key"),
-    authority: inlineOrFile(cluster, "certificate-authority"),
+    authorization: authorizationOf(user),
+    certificate: pem(user, "client-certificate"),
+    key: pem(user, "client-key"),
+    authority: pem(cluster, "certificate-authority"),
   };
 }
 
-function inlineOrFile(section: Located, key: string): string | undefined {
-  const inline = text(section.field.get(`${key}-data`));
-  return inline ? Buffer.from(inline, "base64").toString() : fileContent(section, key);
+function authorizationOf(user: Located): string | undefined {
+  const text = (key: string): string | undefined => optionalText(user.field.get(key));
+  const token = tokenOf(user)?.trim();
+  if (token) return `Bearer ${token}`;
+  return text("username") && `Basic ${Buffer.from(`${text("username")}:${text("password") ?? ""}`).toString("base64")}`;
 }
 
-function fileContent({ field, directory }: Located, key: string): string | undefined {
-  const path = text(field.get(key));
-  return path && readFileSync(resolve(directory, path), "utf8");
+function tokenOf(user: Located): string | undefined {
+  const inline = optionalText(user.field.get("token")) ?? user.field.get("auth-provider").optional(providerToken);
+  const file = pathOf(user, "tokenFile");
+  // The file wins where there is one, since that is what gets renewed.
+  return file && (!inline || existsSync(file)) ? decodeText(readFileSync(file)) : inline;
+}
+
+/** kubectl keeps the oidc provider's token fresh in the file. It has dropped the other providers. */
+function providerToken(provider: Field): string {
+  if (provider.get("name").value !== "oidc") provider.fail("is not supported, unless it is oidc. Use an exec plugin");
+  const token = provider.get("config").get("id-token");
+  return optionalText(token) ?? token.fail("is missing. Run any kubectl command to fetch it");
+}
+
+/** OpenSSL would take other content for no certificate at all, and the error would blame the server. */
+function pem(section: Located, key: string): string | undefined {
+  const inline = optionalText(section.field.get(`${key}-data`));
+  const file = pathOf(section, key);
+  const bytes = inline ? Buffer.from(inline, "base64") : file && readFileSync(file);
+  if (!bytes) return undefined;
+  const text = decodeText(bytes);
+  if (text.includes("-----BEGIN ")) return text;
+  return inline
+    ? section.field.get(`${key}-data`).fail("is not PEM in base64. `kubectl config view` hides it, unless given --raw")
+    : section.field.get(key).fail(`names ${file}, which is not PEM`);
+}
+
+function pathOf({ field, directory }: Located, key: string): string | undefined {
+  return field.get(key).optional((path) => resolve(directory, path.text()));
+}
+
+function impersonationHeaders(user: Field): Record<string, string[]> {
+  const texts = (field: Field): string[] => [...field.list((item) => item.text())];
+  const one = (key: string): string[] => user.get(key).optional((field) => [field.text()]) ?? [];
+  const extra = user.get("as-user-extra");
+  const headers: [string, string[]][] = [
+    ["impersonate-user", one("as")],
+    ["impersonate-uid", one("as-uid")],
+    ["impersonate-group", texts(user.get("as-groups"))],
+  ];
+  for (const key of Object.keys(extra.record() ?? {}))
+    headers.push([`impersonate-extra-${encodeURIComponent(key)}`, texts(extra.get(key))]);
+  // Node.js sends each character of a header as one byte, and the server reads the bytes as UTF-8.
+  const asBytes = (text: string): string => Buffer.from(text).toString("latin1");
+  return Object.fromEntries(
+    headers.filter(([, values]) => values.length > 0).map(([name, values]) => [name, values.map(asBytes)]),
+  );
 }

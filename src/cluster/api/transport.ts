@@ -14,6 +14,8 @@ const KEEP_ALIVE_MS = 10_000;
 /** Shorter than load balancers' idle limits, some of which drop a connection without a word. */
 const IDLE_SOCKET_MS = 25_000;
 
+export const AGENT_OPTIONS = { keepAlive: true, maxFreeSockets: 4, timeout: IDLE_SOCKET_MS } as const;
+
 export interface Exchange {
   readonly method: string;
   readonly path: string;
@@ -33,7 +35,7 @@ export class Transport {
   constructor(connection: Connection) {
     this.#connection = connection;
     this.#protocol = connection.server.protocol === "http:" ? http : https;
-    this.#agent = new this.#protocol.Agent({ keepAlive: true, maxFreeSockets: 4, timeout: IDLE_SOCKET_MS });
+    this.#agent = connection.proxyAgent ?? new this.#protocol.Agent(AGENT_OPTIONS);
   }
 
   /** Resolves once the headers have arrived. */
@@ -46,6 +48,7 @@ export class Transport {
       path: server.pathname.replace(/\/$/, "") + exchange.path,
       headers: {
         "user-agent": `holdfast/${manifest.version}`,
+        ...this.#connection.headers,
         ...(authorization && { authorization }),
         ...(exchange.body !== undefined && { "content-length": Buffer.byteLength(exchange.body) }),
         ...exchange.headers,
@@ -75,7 +78,8 @@ export class Transport {
         if (closedWhileIdle && exchange.method === "GET") resolve(this.send(exchange));
         else reject((!insecure && certificateProblem(server, request.socket, error)) || error);
       });
-      request.end(exchange.body);
+      // With a string, Node.js would encode the headers as UTF-8 too, and only on requests that have a body.
+      request.end(exchange.body === undefined ? undefined : Buffer.from(exchange.body));
     });
   }
 

@@ -1,5 +1,6 @@
 import { isNode, LineCounter, parseAllDocuments } from "yaml";
 import { errorMessage } from "../../model/errors.ts";
+import { decodeText } from "../decode-text.ts";
 import { type FieldPath, isRecord } from "../resources/field.ts";
 
 /** One object of a file, not yet narrowed. */
@@ -21,16 +22,9 @@ export interface ManifestContent {
 
 /** Reads YAML or JSON into objects, with lists opened and empty documents left out. */
 export function readDocuments(bytes: Buffer): ManifestContent {
-  const text = decode(bytes);
+  const text = decodeText(bytes);
   const { documents, complaints } = readJson(text) ?? readYaml(text);
   return { documents: documents.flatMap(openLists), complaints };
-}
-
-/** PowerShell's `>` writes UTF-16. The decoder drops a byte order mark. */
-function decode(bytes: Buffer): string {
-  const mark = bytes.length >= 2 ? bytes.readUInt16BE(0) : 0;
-  if (mark === 0xfeff) return decode(Buffer.from(bytes.subarray(0, bytes.length & ~1)).swap16());
-  return new TextDecoder(mark === 0xfffe ? "utf-16le" : "utf-8").decode(bytes);
 }
 
 /** JSON is YAML too, but this is many times quicker. Lines are worked out only if somebody asks. */

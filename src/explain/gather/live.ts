@@ -1,4 +1,4 @@
-import { openClient, userKubeconfig } from "../../cluster/open.ts";
+import { openUserClient, userKubeconfig } from "../../cluster/open.ts";
 import { errorMessage, UsageError } from "../../model/errors.ts";
 import type { Skipped } from "../evidence.ts";
 import type { Source } from "../read/inputs.ts";
@@ -15,7 +15,7 @@ export interface LiveOptions {
 
 /** The current cluster, and this machine if it is a node, with credentials hidden. Either may fail alone. */
 export async function gatherLive(options: LiveOptions): Promise<AsyncIterable<Item>> {
-  const kubeconfig = await userKubeconfig(options.kubeconfig);
+  const kubeconfig = userKubeconfig(options.kubeconfig);
   const onNode = isNode();
   if (!kubeconfig && !onNode) {
     throw new UsageError(
@@ -25,7 +25,7 @@ export async function gatherLive(options: LiveOptions): Promise<AsyncIterable<It
   async function* cluster(): AsyncGenerator<Item> {
     if (!kubeconfig) return;
     try {
-      const client = await openClient(kubeconfig, options.context);
+      const client = await openUserClient(kubeconfig, options.context);
       try {
         yield* gatherCluster(client);
       } finally {

@@ -1,5 +1,5 @@
 import { promisify } from "node:util";
-import type { Entry, Options, ZipFile } from "yauzl";
+import yauzl, { type Entry, type Options, type ZipFile } from "yauzl";
 import type { ByteReader, Bytes } from "./bytes.ts";
 
 export interface Member {
@@ -56,7 +56,6 @@ function sizeOf(header: Buffer): number {
 
 /** The files of a zip, given by its path or its content. */
 export async function* zipMembers(source: string | Buffer): AsyncGenerator<Member> {
-  const { default: yauzl } = await import("yauzl");
   // Names are only ever shown, so one such as ../x needs no refusing.
   const options: Options = { lazyEntries: true, autoClose: false, decodeStrings: false };
   const zip = await (typeof source === "string"

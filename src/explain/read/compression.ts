@@ -1,4 +1,5 @@
 import { createGunzip } from "node:zlib";
+import { Decompress } from "fzstd";
 import { LIMITS } from "../limits.ts";
 import type { ByteReader, Bytes } from "./bytes.ts";
 import { unxz } from "./xz.ts";
@@ -45,7 +46,6 @@ async function* gunzip(input: ByteReader): Bytes {
 
 async function* unzstd(input: ByteReader): Bytes {
   if (zstdWindow(await input.peek(18)) > LIMITS.zstdWindowBytes) throw new Error("its zstd window is over 128 MiB");
-  const { Decompress } = await import("fzstd");
   const output: Uint8Array[] = [];
   const decoder = new Decompress((part) => output.push(part));
   // Four bytes can stand for 128 KiB, so only small slices keep one step's output small.

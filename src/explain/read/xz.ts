@@ -1,3 +1,4 @@
+import xz from "xz-decompress";
 import type { ByteReader, Bytes } from "./bytes.ts";
 
 /** The WebAssembly build of XZ Embedded inside xz-decompress. */
@@ -27,7 +28,7 @@ const idle: Decoder[] = [];
  * file is given a decoder of its own, which is driven directly.
  */
 async function loadDecoder(): Promise<Decoder> {
-  const loader = (await import("xz-decompress")).default.XzReadableStream as unknown as Loader;
+  const loader = xz.XzReadableStream as unknown as Loader;
   await loader._getModuleInstance();
   return loader._moduleInstance.exports;
 }

@@ -1,5 +1,5 @@
 import type { ApiClient } from "../../cluster/api-client.ts";
-import { openClient, userKubeconfig } from "../../cluster/open.ts";
+import { openUserClient, userKubeconfig } from "../../cluster/open.ts";
 import { type Address, familyOf } from "../../model/address.ts";
 import { errorMessage, UsageError } from "../../model/errors.ts";
 import { listLinuxNodes, type NodeFacts } from "../cluster-facts.ts";
@@ -31,9 +31,9 @@ const PROBING_MS = 25_000;
 
 /** Gives the exit status. */
 export async function check(flags: CheckFlags): Promise<number> {
-  const kubeconfig = await userKubeconfig(flags.kubeconfig);
+  const kubeconfig = userKubeconfig(flags.kubeconfig);
   if (!kubeconfig) throw new UsageError("There is no kubeconfig. Give --kubeconfig FILE.");
-  const client = await openClient(kubeconfig, flags.context);
+  const client = await openUserClient(kubeconfig, flags.context);
   const [nodes, image] = await Promise.all([
     listLinuxNodes(client, flags.nodeSelector),
     flags.image ?? agentImage(client),

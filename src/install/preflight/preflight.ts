@@ -1,4 +1,4 @@
-import { openClient, userKubeconfig } from "../../cluster/open.ts";
+import { openUserClient, userKubeconfig } from "../../cluster/open.ts";
 import { errorMessage, UsageError } from "../../model/errors.ts";
 import { printable } from "../../model/text.ts";
 import { checkCluster, readCluster } from "./cluster-checks.ts";
@@ -15,7 +15,7 @@ export interface PreflightFlags {
 
 /** Gives the exit status. */
 export async function preflight(flags: PreflightFlags): Promise<number> {
-  const kubeconfig = await userKubeconfig(flags.kubeconfig);
+  const kubeconfig = userKubeconfig(flags.kubeconfig);
   if (!kubeconfig && !flags.node)
     throw new UsageError("There is no kubeconfig. Give --kubeconfig FILE for a cluster, or --node for this machine.");
   if (flags.node && process.platform !== "linux")
@@ -43,7 +43,7 @@ export async function preflight(flags: PreflightFlags): Promise<number> {
 }
 
 async function examineCluster(kubeconfig: string, context: string | undefined): Promise<Finding[]> {
-  const client = await openClient(kubeconfig, context);
+  const client = await openUserClient(kubeconfig, context);
   try {
     const { givesSubnets, findings } = await examineSdn(client);
     return [...checkCluster({ ...(await readCluster(client)), givesSubnets }), ...findings];

@@ -6,6 +6,7 @@ import { openClient } from "../../../src/cluster/open.ts";
 import { requireSandbox } from "../../../src/lab/sandbox.ts";
 import { Administrator } from "./administrator.ts";
 import { apiServerReady, controlPlaneCommands, controlPlanePki } from "./control-plane.ts";
+import type { Pki } from "./pki.ts";
 
 export interface ApiServerOptions {
   /** An address that the sandbox already holds. It listens on all of them; this one is in its certificate. */
@@ -13,6 +14,8 @@ export interface ApiServerOptions {
   readonly port?: number;
   readonly serviceCidrs?: string;
   readonly flags?: readonly string[];
+  /** Makes the cluster's CA an intermediate under this one. */
+  readonly root?: Pki;
 }
 
 /** etcd and an API server alone, as children of this process. There are no nodes, controllers or cgroups. */
@@ -26,7 +29,7 @@ export class ApiServer extends Administrator {
     const { address = "127.0.0.1", port = 6443, serviceCidrs = "10.96.0.0/16", flags = [] } = options;
     // The sandbox's /run goes away with the sandbox, however that ends.
     const directory = mkdtempSync("/run/api-server-");
-    const pki = await controlPlanePki(join(directory, "pki"), address, port);
+    const pki = await controlPlanePki(join(directory, "pki"), address, port, options.root);
     const server = new ApiServer(pki, await openClient(pki.path("admin.conf")));
     const apiServerFlags = [
       // No controller makes service accounts, and a loopback address may not be an endpoint.

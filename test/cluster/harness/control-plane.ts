@@ -29,11 +29,11 @@ export const KUBE_PROXY_RESTRAINTS = [
   "--conntrack-tcp-timeout-close-wait=0",
 ];
 
-export async function controlPlanePki(directory: string, address: string, port: number): Promise<Pki> {
-  const pki = await Pki.create(directory, `https://${formatEndpoint(address as Address, port)}`);
+export async function controlPlanePki(directory: string, address: string, port: number, root?: Pki): Promise<Pki> {
+  const pki = await Pki.create(directory, `https://${formatEndpoint(address as Address, port)}`, root);
   const names = [`IP:${address}`, "IP:127.0.0.1", "IP:10.96.0.1", "DNS:kubernetes.default.svc"];
   await Promise.all([
-    pki.issue("api", "/CN=kube-apiserver", names),
+    pki.certify("api", "/CN=kube-apiserver", names),
     pki.issue("admin", "/O=system:masters/CN=admin"),
     ...["kube-controller-manager", "kube-scheduler", "kube-proxy"].map((name) => pki.issue(name, `/CN=system:${name}`)),
   ]);

@@ -1,14 +1,15 @@
 /** Holdfast on a test cluster, installed as a user would: the image, and `holdfast install | kubectl apply`. */
-import { resolve } from "node:path";
 import { productImage } from "../../../scripts/image/product.ts";
 import { waitFor } from "../../../src/host/wait.ts";
 import { AGENT_NAME, DEFAULT_IMAGE, NAMESPACE } from "../../../src/install/settings.ts";
 import { type Cluster, PATIENCE } from "./cluster.ts";
 import type { Machine } from "./machine.ts";
 import { attempt, type Outcome } from "./run.ts";
+import { unpackedCommand } from "./tarball.ts";
 import { type RunningPod, readyPods, waitForPods } from "./workloads.ts";
 
-export const HOLDFAST = [process.execPath, resolve("dist/holdfast.js")];
+/** The command from the tarball, at a path that the nodes see too. */
+export const HOLDFAST = [unpackedCommand()];
 export const AGENT_SELECTOR = `app.kubernetes.io/name=${AGENT_NAME}`;
 export const DAEMON_SET = `/apis/apps/v1/namespaces/${NAMESPACE}/daemonsets/${AGENT_NAME}`;
 const WAKE_CONTROLLER_MS = 30_000;

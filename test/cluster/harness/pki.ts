@@ -1,6 +1,8 @@
+import { execFileSync } from "node:child_process";
 import { generateKeyPairSync, randomBytes } from "node:crypto";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
+import { KUBERNETES_BIN } from "../../../scripts/kubernetes-programs.ts";
 import { run } from "./run.ts";
 
 /** A certificate authority in a folder: NAME.crt, NAME.key and the kubeconfig NAME.conf for each identity. */
@@ -35,35 +37,42 @@ export class Pki {
     return readFileSync(this.path(file), "utf8");
   }
 
-  /** `names` are subject alternative names, such as "IP:10.0.0.1". Gives the path of the kubeconfig. */
-  async issue(name: string, subject: string, names: readonly string[] = []): Promise<string> {
+  /** Writes NAME.crt and NAME.key. `names` are subject alternative names, such as "IP:10.0.0.1". */
+  async certify(name: string, subject: string, names: readonly string[] = []): Promise<void> {
     await this.#sign(name, subject, [
       ...["-CA", this.path("ca.crt"), "-CAkey", this.path("ca.key")],
       ...["-addext", "extendedKeyUsage=clientAuth,serverAuth"],
       ...(names.length > 0 ? ["-addext", `subjectAltName=${names.join(",")}`] : []),
     ]);
-    const user = {
-      "client-certificate-data": this.#inline(`${name}.crt`),
-      "client-key-data": this.#inline(`${name}.key`),
-    };
-    return this.kubeconfig(name, user);
   }
 
+  /** As `certify`, and gives the path of a kubeconfig that holds the certificate. */
+  async issue(name: string, subject: string, names: readonly string[] = []): Promise<string> {
+    await this.certify(name, subject, names);
+    return this.kubeconfig(name, {
+      "client-certificate": this.path(`${name}.crt`),
+      "client-key": this.path(`${name}.key`),
+      "embed-certs": true,
+    });
+  }
+
+  /** Has kubectl write NAME.conf. `user` holds flags of `kubectl config set-credentials`, such as `token`. */
   kubeconfig(name: string, user: object, server: string = this.server): string {
-    const config = {
-      apiVersion: "v1",
-      kind: "Config",
-      "current-context": "test",
-      contexts: [{ name: "test", context: { cluster: "test", user: name } }],
-      clusters: [{ name: "test", cluster: { server, "certificate-authority-data": this.#inline("ca.crt") } }],
-      users: [{ name, user }],
-    };
-    writeFileSync(this.path(`${name}.conf`), JSON.stringify(config), { mode: 0o600 });
-    return this.path(`${name}.conf`);
-  }
-
-  #inline(file: string): string {
-    return Buffer.from(this.read(file)).toString("base64");
+    const path = this.path(`${name}.conf`);
+    const config = (...args: string[]): unknown =>
+      execFileSync(join(KUBERNETES_BIN, "kubectl"), ["config", ...args], { env: { KUBECONFIG: path } });
+    rmSync(path, { force: true });
+    config(
+      "set-cluster",
+      "test",
+      `--server=${server}`,
+      `--certificate-authority=${this.path("ca.crt")}`,
+      "--embed-certs",
+    );
+    config("set-credentials", name, ...Object.entries(user).map(([flag, value]) => `--${flag}=${value}`));
+    config("set-context", "test", "--cluster=test", `--user=${name}`);
+    config("use-context", "test");
+    return path;
   }
 
   #newKey(name: string): void {
