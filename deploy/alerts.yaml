@@ -83,6 +83,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps having its network damaged, and repairs have slowed down."
 
+      # The next agent reports it for ten minutes.
+      - alert: HoldfastAgentCrashed
+        expr: holdfast_problem{cause="agent-crashed"} == 1
+        labels: { severity: warning }
+        annotations:
+          summary: "An agent on {{ $labels.instance }} died in native code."
+
       - alert: HoldfastConntrackNearlyFull
         expr: holdfast_problem{cause="conntrack-full"} == 1
         for: 5m
@@ -137,7 +144,7 @@ groups:
           holdfast_problem{
             cause!~"peer-unreachable|reconcile-failed|firewall-blocks|cni-config-shadowed",
             cause!~"ip-exhausted|subnet-mismatch|apiserver-unreachable|cni-unauthorized",
-            cause!~"repeated-damage|conntrack-full|neighbour-table-full|repairs-paused",
+            cause!~"repeated-damage|conntrack-full|neighbour-table-full|repairs-paused|agent-crashed",
           } == 1
         for: 10m
         labels: { severity: warning }

@@ -52,18 +52,25 @@ export async function build({ directory = "dist", plugins = [] }: BuildOptions =
     plugins: [ONLY_OWN_MODULES_LOAD_LATE, ...plugins],
   });
   chmodSync(join(directory, "holdfast.js"), 0o755);
-  if (process.platform === "linux" && existsSync("shim/holdfast.c"))
-    compileShim(join(directory, `shim-${process.arch}`));
+  if (process.platform !== "linux" || !existsSync("shim/holdfast.c")) return;
+  if (!compile("shim/holdfast.c", join(directory, `shim-${process.arch}`))) return;
+  compile("shim/crash-handler.c", join(directory, `crash-handler-${process.arch}.so`), LIBRARY);
 }
 
-function compileShim(output: string): void {
-  const flags = ["-std=c11", "-Os", "-static", "-s", "-Wall", "-Wextra", "-fstack-protector-strong"];
+const PROGRAM = ["-static", "-fstack-protector-strong"];
+/** It names no C library, so it uses whichever Node.js has loaded. Symbols are bound on loading, not during a crash. */
+const LIBRARY = ["-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-Wl,-z,now"];
+
+/** Gives false if there is no C compiler. */
+function compile(source: string, output: string, linking = PROGRAM): boolean {
+  const flags = ["-std=c11", "-Os", "-s", "-Wall", "-Wextra", ...linking];
   // glibc's start-up asks the processor about its caches, which in a virtual machine is a tenth of a whole ADD.
   const compiler = process.env.CC ?? findProgram("musl-gcc") ?? "cc";
-  const { status, error } = spawnSync(compiler, [...flags, "-o", output, "shim/holdfast.c"], { stdio: "inherit" });
+  const { status, error } = spawnSync(compiler, [...flags, "-o", output, source], { stdio: "inherit" });
   if (error) {
     console.error(`No C compiler (${compiler}): built without the CNI plugin, so the agent and the lab will not run.`);
   } else if (status !== 0) {
-    throw new Error("The CNI plugin did not compile. It needs a static C library: libc6-dev, or glibc-static.");
+    throw new Error(`${source} did not compile. It needs a static C library: libc6-dev, or glibc-static.`);
   }
+  return !error;
 }

@@ -16,6 +16,7 @@ import { CAUSES, describeProblem, type Problem } from "../model/causes/index.ts"
 import { UsageError } from "../model/errors.ts";
 import { assemble, type Parts } from "./assembly.ts";
 import { STATUS_COMMAND, YIELD_COMMAND } from "./client.ts";
+import { CrashWatch, recordOwnCrash } from "./crash-watch.ts";
 import { Duty } from "./duty.ts";
 import { asProblem } from "./failure.ts";
 import { HandOver } from "./hand-over.ts";
@@ -51,6 +52,7 @@ export async function runAgent(options: AgentOptions): Promise<never> {
   try {
     requirePrivileges();
     log.info({ version: manifest.version, datapath: options.datapath, routing: options.routing }, "Starting");
+    recordOwnCrash(options.runDir, log);
     const { source, client } = await openSource({
       ...options,
       cacheDirectory: join(options.stateDir, "manifests"),
@@ -69,6 +71,7 @@ class Agent {
   private readonly reporting: Reporting;
   private readonly parts: Parts;
   private readonly checks: HostChecks;
+  private readonly crashes: CrashWatch;
   private readonly duty: Duty;
   private readonly handOver: HandOver;
   /** Stays true on standby: the DaemonSet would delete an old pod that stopped being ready. */
@@ -91,12 +94,18 @@ class Agent {
     const server = new RequestServer(join(options.runDir, SOCKET_NAME), (request) => this.answer(request));
     this.metricsPort = options.metricsPort ? metrics.listener(options.metricsPort) : undefined;
     this.checks = new HostChecks(this.parts, metrics.registry);
+    this.crashes = new CrashWatch(options.runDir);
     this.duty = new Duty(this.parts, server, this.checks, this.metricsPort, log);
     const role = {
       prepared: () => reconciler.synced && !!nodes.current().local && !this.obstacle() && !this.parts.paused(),
       programmed: () => reconciler.programmed,
       failure: () => reconciler.failure(),
-      start: () => this.duty.start(),
+      start: () => {
+        // Before the first pass, which may crash this agent as it did the last.
+        this.crashes.collect();
+        if (this.crashes.problems().length > 0) this.report();
+        return this.duty.start();
+      },
       stop: () => this.duty.stop(),
     };
     this.handOver = new HandOver(options.runDir, role, log);
@@ -190,10 +199,12 @@ class Agent {
       ...desired.features.flatMap((feature) => feature.problems?.() ?? []),
       ...(this.metricsPort?.problems() ?? []),
       ...(this.handOver.active ? this.checks.problems() : []),
+      ...this.crashes.problems(),
     ];
   }
 
   private report(): void {
+    if (this.handOver.active) this.crashes.collect();
     this.reporting.update(this.problems(), { active: this.handOver.active, ready: this.parts.reconciler.programmed });
   }
 

@@ -14,10 +14,20 @@ import { NFT, TABLE, Transaction } from "../kernel/nftables/protocol.ts";
 import { readTable } from "../kernel/nftables/reader.ts";
 import { deleteRoute, listRoutes, routeKey } from "../kernel/routes.ts";
 import { LINK_PREFIX } from "../model/attachment.ts";
+import { CRASH_RECORD, UNFINISHED_CRASH_RECORD } from "./crash-record.ts";
 import { LOCK_NAME } from "./hand-over.ts";
 import { requirePrivileges } from "./requirements.ts";
 
-const RUN_FILES = [SOCKET_NAME, "heartbeat", "rules.json", "attachments", "pending", LOCK_NAME];
+const RUN_FILES = [
+  SOCKET_NAME,
+  "heartbeat",
+  "rules.json",
+  "attachments",
+  "pending",
+  CRASH_RECORD,
+  UNFINISHED_CRASH_RECORD,
+  LOCK_NAME,
+];
 const STATE_FILES = ["addresses.json", "manifests"];
 
 /** Removes from this node what an agent made, and gives a line for each thing. Sysctls and logs stay. */

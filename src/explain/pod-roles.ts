@@ -12,6 +12,8 @@ const NODE_SERVICE =
 /** The pod that wires up a node's pods. */
 export const isNetworkAgent = (pod: string): boolean => AGENT.test(pod);
 
+export const isHoldfastAgent = (pod: string): boolean => pod.startsWith("holdfast-agent-");
+
 /** Any pod or workload that a pod network needs in order to start. */
 export const isNetworkPart = (pod: string): boolean => NETWORK_PART.test(pod);
 

@@ -1,6 +1,7 @@
 // What version 1 of each format looks like on disk. Never edit the stored text: a new version gets a file of its own.
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
+import { describeCrash } from "../../src/agent/crash-record.ts";
 import { LastGood } from "../../src/cluster/manifests/last-good.ts";
 import { Allocator } from "../../src/cni/allocator.ts";
 import { Records } from "../../src/cni/records.ts";
@@ -49,6 +50,17 @@ test("a pause still holds", () => {
   });
   expect(readPause(directory)).toEqual(new Date("2030-01-02T03:04:05Z"));
   expect(readResume(directory)).toBe("2026-01-01T00:00:00.000Z");
+});
+
+test("a crash record names the signal and the place", () => {
+  const record = `{"version":1,"release":"0.1.0"}
+000000000000000b 00007f2a4c001139
+7f2a4c000000-7f2a4c001000 r--p 00000000 fe:00 131 /usr/lib/libfault.so
+7f2a4c001000-7f2a4c002000 r-xp 00003000 fe:00 131 /usr/lib/libfault.so
+`;
+  expect(describeCrash(record, new Date("2030-01-02T03:04:05Z"))).toBe(
+    "An agent of release 0.1.0 died of SIGSEGV in libfault.so+0x3139 at 2030-01-02T03:04:05.000Z",
+  );
 });
 
 test("a manifest's last good objects are found", () => {

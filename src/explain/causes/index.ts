@@ -1,3 +1,4 @@
+import { agentCrashed } from "./agent-crashed.ts";
 import { apiserverUnreachable } from "./apiserver-unreachable.ts";
 import { certificateExpired } from "./certificate-expired.ts";
 import { cgroupDriverMismatch } from "./cgroup-driver-mismatch.ts";
@@ -44,6 +45,7 @@ export const RULES: readonly Rule[] = [
   conntrackFull,
   neighbourTableFull,
   restartLoop,
+  agentCrashed,
   apiserverUnreachable,
   cniBinaryMissing,
   cniConfigInvalid,

@@ -23,6 +23,7 @@ const UNITS = [
   "systemd-networkd",
   "NetworkManager",
   "ovs*",
+  "holdfast*",
 ];
 
 /** None of these needs the kubelet, the runtime, the API server or the node's own network. */

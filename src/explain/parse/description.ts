@@ -68,8 +68,9 @@ export class Description {
     const run = this.#runs.at(-1);
     if (!run) return;
     if (key === "Started") Object.assign(run, { [this.#inLastState ? "started" : "restarted"]: parseTime(value) });
-    if (key === "Finished" && this.#inLastState) Object.assign(run, { finished: parseTime(value) });
-    if (key === "Exit Code" && this.#inLastState) Object.assign(run, { exitCode: value, line });
+    // A container that has not been started again has these under "State", which comes first and is the later run.
+    if (key === "Finished" && !run.finished) Object.assign(run, { finished: parseTime(value) });
+    if (key === "Exit Code" && !run.exitCode) Object.assign(run, { exitCode: value, line });
   }
 
   end(recorder: Recorder): void {

@@ -112,18 +112,19 @@ function recordPod(object: KubernetesObject, listed: boolean, recorder: Recorder
   for (const path of containers) {
     say(`${path}.state.waiting.message`, undefined);
     const last = `${path}.lastState.terminated`;
-    recorder.lastRun(name, node, {
-      line: object.line(`${last}.exitCode`),
-      exitCode: object.text(`${last}.exitCode`),
-      started: parseTime(object.text(`${last}.startedAt`)),
-      finished: parseTime(object.text(`${last}.finishedAt`)),
-      restarted: parseTime(object.text(`${path}.state.running.startedAt`)),
-    });
+    const runs = [`${path}.state.terminated`, last];
+    for (const run of runs) {
+      recorder.lastRun(name, node, {
+        line: object.line(`${run}.exitCode`),
+        exitCode: object.text(`${run}.exitCode`),
+        started: parseTime(object.text(`${run}.startedAt`)),
+        finished: parseTime(object.text(`${run}.finishedAt`)),
+        restarted: parseTime(object.text(`${path}.state.running.startedAt`)),
+      });
+    }
     // A container's last words are its log, and count only as far as that would.
     recorder.origin = { ...origin, pod: name };
-    for (const state of [`${path}.state.terminated`, last]) {
-      say(`${state}.message`, object.text(`${state}.finishedAt`));
-    }
+    for (const run of runs) say(`${run}.message`, object.text(`${run}.finishedAt`));
     recorder.origin = origin;
   }
 }

@@ -1,8 +1,9 @@
 import { isCauseId } from "../../model/causes/index.ts";
+import { isCrashExitCode } from "../../model/fatal-signals.ts";
 import { type Citation, type Evidence, NOW, type NodeRecord, type PodRecord, type Stamp } from "../evidence.ts";
-import { isNetworkAgent } from "../pod-roles.ts";
+import { isHoldfastAgent, isNetworkAgent } from "../pod-roles.ts";
 import type { Origin } from "../read/layout.ts";
-import { holdfastProblem, holdfastResolved, holdfastSound } from "../signals/holdfast.ts";
+import { agentContainerCrashed, holdfastProblem, holdfastResolved, holdfastSound } from "../signals/holdfast.ts";
 import { agentKilled, agentStarting } from "../signals/landmarks.ts";
 import { anchorsIn, match, type Occurrence, sightingOf } from "../signals/matcher.ts";
 import type { Signal } from "../signals/signal.ts";
@@ -31,7 +32,7 @@ export interface Condition {
   readonly since: Stamp | undefined;
 }
 
-/** A container's run before its present one. */
+/** A container's run that has ended. */
 export interface LastRun {
   readonly line: number;
   readonly exitCode?: string | undefined;
@@ -72,8 +73,10 @@ export class Recorder {
     this.#tracks.add(detach(sightingOf(signal, occurrence, this.origin, { value })));
   }
 
-  /** With no log, a network agent's status still shows when it was killed. */
+  /** With no log, a network agent's status still shows when it was killed, or crashed. */
   lastRun(pod: string, node: string | undefined, { line, exitCode, started, finished, restarted }: LastRun): void {
+    if (isHoldfastAgent(pod) && isCrashExitCode(exitCode))
+      this.signal(agentContainerCrashed, { line, pod, node, message: `${exitCode}`, time: finished ?? NOW });
     const killed = exitCode === "137" || exitCode === "143";
     if (!isNetworkAgent(pod) || !killed || !started || !finished || !restarted) return;
     const run = { line, pod, node, message: exitCode };

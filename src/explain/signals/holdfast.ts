@@ -33,3 +33,14 @@ export const holdfastStarted: Signal = {
   phrases: ['"name":"holdfast" * "msg":"{Starting"|Upkeep has started}'],
   value: capture(/"component":"(\w{1,20})"/),
 };
+
+export const holdfastReady: Signal = {
+  id: "holdfast-ready",
+  says: "Holdfast's agent has programmed the node",
+  phrases: ['"name":"holdfast" * "component":"agent" * "msg":"Ready"'],
+};
+
+export const agentContainerCrashed: Signal = {
+  id: "agent-container-crashed",
+  says: "The container of Holdfast's agent ended with the exit code of a fatal signal",
+};

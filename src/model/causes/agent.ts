@@ -6,6 +6,12 @@ export const AGENT_CAUSES = {
     meaning: "An object or manifest file cannot be used. Its last good content, if any, stays in force.",
     remedy: "Correct the named object or file.",
   },
+  "agent-crashed": {
+    meaning:
+      "An agent died in native code, of a signal such as SIGSEGV or SIGABRT. Running pods keep their network, and new ones wait for the next agent.",
+    remedy:
+      "Read its last lines with `kubectl logs --previous`: after SIGABRT they may show that Node.js ran out of heap. Otherwise it is a bug: report it with the output of `holdfast gather`, and go back to the last release if it repeats.",
+  },
   "apiserver-untrusted": {
     meaning:
       "The API server answers, with a certificate that the cluster's CA did not sign or that is for another name.",

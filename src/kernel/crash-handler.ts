@@ -1,0 +1,22 @@
+import { fileURLToPath } from "node:url";
+import koffi from "koffi";
+import { call } from "./libc.ts";
+
+export interface CrashHandling {
+  /** The record is written here, and then renamed to `path`. */
+  readonly temporaryPath: string;
+  readonly path: string;
+  readonly header: string;
+  /** What the kernel's log calls the process that died. */
+  readonly processName: string;
+}
+
+/** Held for good: koffi unloads a library that nothing refers to, and the handler would go with it. */
+let library: ReturnType<typeof koffi.load> | undefined;
+
+/** Loads shim/crash-handler.c, which is built beside the bundle. From then on a fatal signal leaves a record. */
+export function installCrashHandler({ temporaryPath, path, header, processName }: CrashHandling): void {
+  library ??= koffi.load(fileURLToPath(new URL(`crash-handler-${process.arch}.so`, import.meta.url)));
+  const install = library.func("int install_crash_handler(const char *, const char *, const char *, const char *)");
+  call("handle fatal signals", install, temporaryPath, path, header, processName);
+}
