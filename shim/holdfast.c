@@ -22,6 +22,8 @@
 #include <unistd.h>
 
 enum { AWAY_MS = 10000, ANSWER_MS = 30000, DEL_MS = 5000, STATUS_MS = 700, RETRY_MS = 20, HEARTBEAT_LIMIT_S = 62 };
+/* A working agent touches its heartbeat every 2 s. One that has not for longer probably hangs. */
+enum { CHECK_MS = 1000, STALLED_CHECK_MS = 50, STALLED_AFTER_S = 4 };
 
 /* The agent also looks for this text, to tell our loopback from the stock one. */
 static const char SIGNATURE[] = "Holdfast CNI plugin";
@@ -151,6 +153,11 @@ static void defer_delete(void) {
   if (note >= 0) close(note);
 }
 
+static bool heartbeat_within(int seconds) {
+  struct stat heartbeat;
+  return stat("heartbeat", &heartbeat) == 0 && time(NULL) - heartbeat.st_mtime <= seconds;
+}
+
 static int plugin(void) {
   char path[4096] = "/run/holdfast/agent.sock";
   read_string("socket", path, sizeof path);
@@ -164,10 +171,15 @@ static int plugin(void) {
     if (inside) defer_delete();
     return 0;
   }
+  if (command_is("CHECK")) {
+    /* Pods work without the agent. CRI-O checks each one when it starts, and a failure gets the pod recreated. */
+    if (inside && ask(name, heartbeat_within(STALLED_AFTER_S) ? CHECK_MS : STALLED_CHECK_MS, &sent)) return relay_answer();
+    if (errno == EACCES) fail(5, "only root may use the Holdfast agent's socket", path);
+    return 0;
+  }
   if (command_is("STATUS")) {
-    struct stat heartbeat;
     if (inside && ask(name, STATUS_MS, &sent)) return relay_answer();
-    if (inside && stat("heartbeat", &heartbeat) == 0 && time(NULL) - heartbeat.st_mtime <= HEARTBEAT_LIMIT_S) return 0;
+    if (inside && heartbeat_within(HEARTBEAT_LIMIT_S)) return 0;
     fail(50, "the Holdfast agent has not been able to add pods for a minute; run `holdfast status` on the node", path);
   }
   for (long long end = now_ms(CLOCK_MONOTONIC) + AWAY_MS; now_ms(CLOCK_MONOTONIC) < end; usleep(RETRY_MS * 1000)) {

@@ -12,8 +12,10 @@ import { SOCKET_NAME, type WireAnswer, type WireRequest } from "../cni/wire.ts";
 import { findUnderlay } from "../datapath/underlay.ts";
 import { listenLocally } from "../host/local-socket.ts";
 import type { Logger } from "../host/log.ts";
+import type { Attachment } from "../model/attachment.ts";
 import { CAUSES, describeProblem, type Problem } from "../model/causes/index.ts";
 import { UsageError } from "../model/errors.ts";
+import type { Pod } from "../model/objects.ts";
 import { assemble, type Parts } from "./assembly.ts";
 import { STATUS_COMMAND, YIELD_COMMAND } from "./client.ts";
 import { CrashWatch, recordOwnCrash } from "./crash-watch.ts";
@@ -148,7 +150,10 @@ class Agent {
     // Left unanswered, the plugin goes by how long ago an agent last could add pods.
     if (command === "STATUS" && !reconciler.programmed) return undefined;
     const stop = this.metrics.cniCalls.startTimer();
-    const answer = await handleCni({ pods, deferred, admit: (add) => this.admit(add) }, request);
+    const answer = await handleCni(
+      { pods, deferred, admit: (add) => this.admit(add), lookUpPod: (attachment) => this.lookUpPod(attachment) },
+      request,
+    );
     const milliseconds = Math.round(stop({ command, outcome: answer.ok ? "ok" : "error" }) * 1e4) / 10;
     const fields = { command, containerId, args: request.args, milliseconds, answer: answer.text.trim() || undefined };
     if (!answer.ok) this.log.warn(fields, `${command} failed`);
@@ -166,6 +171,12 @@ class Agent {
       throw new CniError("retryLater", `the Holdfast agent is not ready: ${reason}`);
     }
     await localPods.resolve(request);
+  }
+
+  private async lookUpPod(attachment: Attachment): Promise<Pod | undefined> {
+    const { reconciler, localPods } = this.parts;
+    if (!reconciler.synced) throw new CniError("retryLater", "the Holdfast agent has not listed the pods yet");
+    return localPods.lookUp(attachment);
   }
 
   /** What would make a take-over fail, as far as that can be seen without writing. */

@@ -54,6 +54,24 @@ export class LocalPods {
     }
   }
 
+  /** The attachment's Pod object, read afresh: the watch may be behind, or cut off without knowing it. */
+  async lookUp(attachment: Attachment): Promise<Pod | undefined> {
+    const { podName, podUid, addresses } = attachment;
+    if (!podName) {
+      const owns = (pod: Pod): boolean =>
+        podUid ? pod.uid === podUid : pod.addresses.some((address) => addresses.includes(address));
+      return [...this.here.values()].find(owns);
+    }
+    const known = this.find(attachment);
+    // The usual case needs no request, since an old answer can only keep the link for longer.
+    if (known?.addresses.some((address) => addresses.includes(address))) return known;
+    const key = keyOf(attachment);
+    const pod = await this.source.refresh(PODS, key).catch((error: unknown) => {
+      throw new CniError("retryLater", `cannot read Pod ${key}, so its link stays: ${errorMessage(error)}`);
+    });
+    return pod && isSamePod(pod, attachment) ? pod : undefined;
+  }
+
   bandwidthOf(attachment: Attachment): Bandwidth | undefined {
     return this.find(attachment)?.bandwidth ?? attachment.bandwidth;
   }

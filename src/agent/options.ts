@@ -1,11 +1,11 @@
-import type { CniPaths } from "../cni/installation.ts";
+import type { CniSettings } from "../cni/installation.ts";
 import type { OverlayOptions } from "../datapath/tunnel.ts";
 import type { LogLevel } from "../host/log.ts";
 import type { Address } from "../model/address.ts";
 import type { DatapathName } from "../model/datapath.ts";
 
 /** The flags of `holdfast agent`, parsed. */
-export interface AgentOptions extends CniPaths, OverlayOptions {
+export interface AgentOptions extends CniSettings, OverlayOptions {
   readonly nodeName: string;
   readonly kubeconfig?: string;
   readonly context?: string;
@@ -14,7 +14,6 @@ export interface AgentOptions extends CniPaths, OverlayOptions {
   readonly tunnelAddress?: readonly Address[];
   readonly stateDir: string;
   readonly services: boolean;
-  readonly keepLoopback?: boolean;
   /** 0 serves none. */
   readonly metricsPort: number;
   readonly probeSocket?: string;

@@ -160,7 +160,7 @@ export class Reconciler {
     await step("pods", () => this.repairPods(local, mtu));
     if (!this.programmed && (this.failures.has("network") || pods.context.datapath.ready?.() === false)) return;
     await step("files", () => {
-      const written = installCni(options, !options.keepLoopback).map((path) => `wrote ${path}`);
+      const written = installCni(options).map((path) => `wrote ${path}`);
       return { changes: changed("cni-files-damaged", written), problems: [] };
     });
     // Another release's plugin will do until ours can be written, as on a full disk.

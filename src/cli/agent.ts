@@ -2,6 +2,7 @@ import { type Command, InvalidArgumentError, Option } from "commander";
 import type { AgentOptions } from "../agent/options.ts";
 import { type Address, parseAddress, parsePort } from "../model/address.ts";
 import { DATAPATH_NAMES } from "../model/datapath.ts";
+import { cniVersionOption } from "./cni-version-option.ts";
 import { logLevelOption } from "./log-option.ts";
 import { addNodeDirectories } from "./node-options.ts";
 import { addSourceOptions } from "./source-options.ts";
@@ -42,6 +43,7 @@ export function registerAgent(program: Command): void {
     .option("--tunnel-address <addresses>", "where peers reach this node (default: its first InternalIP)", addresses)
     .option("--no-services", "leave Services to kube-proxy");
   addNodeDirectories(command)
+    .addOption(cniVersionOption())
     .option("--keep-loopback", "do not replace the stock loopback plugin")
     .option("--metrics-port <port>", "for Prometheus; 0 serves none", (text) => (text === "0" ? 0 : port(text)), 9101)
     .option("--probe-socket <path>", "answer `holdfast probe` here; each process needs its own")

@@ -4,6 +4,7 @@ import { PROFILES } from "../install/profiles.ts";
 import { DEFAULT_IMAGE } from "../install/settings.ts";
 import { printable } from "../model/text.ts";
 import { addClusterOptions } from "./cluster-options.ts";
+import { cniVersionOption } from "./cni-version-option.ts";
 
 const EXAMPLES = `
 It changes nothing by itself. \`holdfast preflight\` suggests the flags for a cluster.
@@ -26,6 +27,7 @@ export function registerInstall(program: Command): void {
       new Option("--routing <kind>", "how nodes reach each other's pods").choices(["vxlan", "direct"]).default("vxlan"),
     )
     .option("--no-services", "leave Services to kube-proxy")
+    .addOption(cniVersionOption())
     .option("--keep-loopback", "do not replace the stock loopback plugin")
     .option("--cni-conf-dir <dir>", "where the runtime reads CNI configs (default: the profile's)")
     .option("--cni-bin-dir <dir>", "where the runtime finds CNI plugins (default: the profile's)")

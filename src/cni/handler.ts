@@ -3,6 +3,7 @@ import { describeProblem } from "../model/causes/index.ts";
 import { errorMessage, ProblemError } from "../model/errors.ts";
 import type { DeferredDeletes } from "./deferred.ts";
 import { CniError, CODES } from "./error.ts";
+import { collectGarbage, type PodLookup } from "./garbage.ts";
 import { attachmentId } from "./identity.ts";
 import type { Pods } from "./pods.ts";
 import {
@@ -12,9 +13,7 @@ import {
   listField,
   parseAdd,
   parseConfig,
-  parseNetwork,
   parseSandbox,
-  parseValidAttachments,
   type Version,
 } from "./request.ts";
 import { prepareResult } from "./result.ts";
@@ -23,6 +22,7 @@ import type { WireAnswer, WireRequest } from "./wire.ts";
 export interface CniContext {
   readonly pods: Pods;
   readonly deferred: DeferredDeletes;
+  readonly lookUpPod: PodLookup;
   /** Resolves once the agent knows enough to isolate this pod. */
   admit(request: AddRequest): Promise<void>;
 }
@@ -76,22 +76,13 @@ async function perform(
       return undefined;
     }
     case "GC":
-      await collect(pods, config);
+      await collectGarbage(pods, context.lookUpPod, config);
       return undefined;
     case "STATUS":
       return undefined;
     default:
       throw new CniError("environment", `CNI_COMMAND ${JSON.stringify(request.command)} is not known`);
   }
-}
-
-async function collect(pods: Pods, config: Json): Promise<void> {
-  const [network, valid] = [parseNetwork(config), parseValidAttachments(config)];
-  if (!valid) return;
-  const stale = [...pods.attached].filter(([id, { attachment }]) => attachment.network === network && !valid.has(id));
-  const outcomes = await Promise.allSettled(stale.map(([id]) => pods.remove(id)));
-  const failures = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [errorMessage(outcome.reason)] : []));
-  if (failures.length > 0) throw new CniError("internal", failures.join("; "));
 }
 
 function asCniError(error: unknown): CniError {

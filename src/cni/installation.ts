@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { readIfPresent, replaceFile } from "../host/files.ts";
 import type { Problem } from "../model/causes/index.ts";
+import type { ConfigVersion } from "../model/cni-version.ts";
 import { ProblemError } from "../model/errors.ts";
 import { SOCKET_NAME } from "./wire.ts";
 
@@ -17,6 +18,11 @@ export interface CniPaths {
   readonly cniBinDir: string;
 }
 
+export interface CniSettings extends CniPaths {
+  readonly cniVersion: ConfigVersion;
+  readonly keepLoopback?: boolean;
+}
+
 /** The plugin is built beside the bundle. */
 function readPlugin(): Buffer {
   const path = fileURLToPath(new URL(`shim-${process.arch}`, import.meta.url));
@@ -25,19 +31,22 @@ function readPlugin(): Buffer {
   return plugin;
 }
 
-function networkConfig(runDir: string): Buffer {
+function networkConfig({ runDir, cniVersion }: CniSettings): Buffer {
   const plugin = {
     type: "holdfast",
     socket: join(runDir, SOCKET_NAME),
     capabilities: { portMappings: true, bandwidth: true },
   };
-  // Older runtimes ignore `cniVersions`, and would reject a 1.1.0 result.
-  const config = { cniVersion: "1.0.0", cniVersions: ["1.0.0", "1.1.0"], name: "holdfast", plugins: [plugin] };
+  // Whatever the version, libcni's GC sends a DEL for each cached attachment that is not on the runtime's list. CRI-O
+  // lists every pod under its default network, so once Multus is that, older pods of ours would be deleted alive.
+  const collection = cniVersion === "1.0.0" ? { disableGC: true } : {};
+  // No `cniVersions`: Multus would pick 1.1.0 from it, and pass that result to a runtime that cannot read it.
+  const config = { cniVersion, name: "holdfast", ...collection, plugins: [plugin] };
   return Buffer.from(`${JSON.stringify(config, undefined, 2)}\n`);
 }
 
 /** Writes whatever is missing or different, the config last, and gives the paths that it wrote. */
-export function installCni(paths: CniPaths, replaceLoopback: boolean): string[] {
+export function installCni(settings: CniSettings): string[] {
   const plugin = readPlugin();
   const written: string[] = [];
   const ensure = (directory: string, name: string, content: Buffer, mode: number): void => {
@@ -47,12 +56,12 @@ export function installCni(paths: CniPaths, replaceLoopback: boolean): string[] 
     replaceFile(path, content, { mode, durable: true });
     written.push(path);
   };
-  ensure(paths.cniBinDir, "holdfast", plugin, 0o755);
-  if (replaceLoopback) {
-    keepOriginalLoopback(paths.cniBinDir);
-    ensure(paths.cniBinDir, "loopback", plugin, 0o755);
+  ensure(settings.cniBinDir, "holdfast", plugin, 0o755);
+  if (!settings.keepLoopback) {
+    keepOriginalLoopback(settings.cniBinDir);
+    ensure(settings.cniBinDir, "loopback", plugin, 0o755);
   }
-  ensure(paths.cniConfDir, CONFIG_NAME, networkConfig(paths.runDir), 0o644);
+  ensure(settings.cniConfDir, CONFIG_NAME, networkConfig(settings), 0o644);
   return written;
 }
 

@@ -8,7 +8,7 @@ import { PROFILES, type Profile, type ProfileName } from "./profiles.ts";
 import type { InstallSettings } from "./settings.ts";
 
 export interface InstallFlags
-  extends Pick<InstallSettings, "image" | "ovsImage" | "datapath" | "routing" | "services" | "agent"> {
+  extends Pick<InstallSettings, "image" | "ovsImage" | "datapath" | "routing" | "services" | "agent" | "cniVersion"> {
   readonly profile: ProfileName;
   readonly apiServer?: string;
   readonly kubeconfig?: string;

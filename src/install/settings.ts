@@ -1,4 +1,5 @@
 import manifest from "../../package.json" with { type: "json" };
+import type { ConfigVersion } from "../model/cni-version.ts";
 
 export const NAMESPACE = "kube-system";
 export const AGENT_NAME = "holdfast-agent";
@@ -18,6 +19,7 @@ export interface InstallSettings {
   readonly routing: "vxlan" | "direct";
   /** False leaves Services to kube-proxy. */
   readonly services: boolean;
+  readonly cniVersion: ConfigVersion;
   readonly keepLoopback: boolean;
   readonly cniConfDir: string;
   readonly cniBinDir: string;

@@ -72,6 +72,8 @@ export interface Pod {
   readonly hostNetwork: boolean;
   /** Empty for a Succeeded or Failed pod, whose addresses may be another's by now. */
   readonly addresses: readonly Address[];
+  /** Its phase is Succeeded or Failed, so it will not run again. */
+  readonly finished: boolean;
   readonly namedPorts: readonly NamedPort[];
   readonly hostPorts: readonly HostPort[];
   readonly bandwidth: Bandwidth | undefined;

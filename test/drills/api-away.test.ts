@@ -10,13 +10,17 @@ import { service, slice } from "../services/objects.ts";
 import { causesOf } from "../support/agent.ts";
 import { kernelState } from "../support/kernel-state.ts";
 
-/** Serves lists of these objects from outside the nodes. A list of the kind in `stalled` waits until it is let go. */
+/**
+ * Serves lists of these objects from outside the nodes, and fails a request for one Pod. A list of the kind in
+ * `stalled` waits until it is let go.
+ */
 function apiServer(lab, objects) {
   const api = { stalled: undefined, waiting: [], listed: new Set() };
   const http = createServer((request, response) => {
     const url = new URL(request.url, "http://api");
     const plural = url.pathname.split("/").at(-1);
     if (url.searchParams.has("watch")) return response.flushHeaders();
+    if (/\/pods\/[^/]+$/.test(url.pathname)) return response.writeHead(503).end();
     const items = objects.filter(({ kind }) => `${kind.toLowerCase()}s`.replace(/ys$/, "ies") === plural);
     const answer = () => {
       api.listed.add(plural);
@@ -64,6 +68,8 @@ test("an agent that restarts with the API down, or slow to list, removes nothing
   await expect.poll(() => causesOf(node)).toContain("apiserver-unreachable");
   expect(await kernelState(node)).toEqual(before);
   expect((await node.cni("STATUS")).ok).toBe(true);
+  expect((await node.cni("GC", undefined, { config: { "cni.dev/valid-attachments": null } })).body.code).toBe(11);
+  expect(await kernelState(node)).toEqual(before);
   await agent.kill();
 
   api.listen();
@@ -80,4 +86,17 @@ test("an agent that restarts with the API down, or slow to list, removes nothing
     await slow.kill();
   }
   expect(await stream.stop()).toMatchObject({ lost: 0 });
+});
+
+test("GC keeps a link whose Pod the watch does not have and the API server cannot be asked for", async () => {
+  await using lab = await Lab.start({ nodes: 1 });
+  const node = lab.node(1);
+  const pod = await node.addPod("unseen");
+  const api = apiServer(lab, [node.object()]);
+  api.listen();
+  await node.killAgent();
+  await node.startAgent({ args: api.args });
+  const { body } = await node.cni("GC", undefined, { config: { "cni.dev/valid-attachments": [] } });
+  expect(body).toMatchObject({ code: 11, msg: expect.stringContaining("cannot read Pod default/unseen") });
+  expect((await probe(node, pod.address(), 80)).server).toBe("unseen");
 });

@@ -33,11 +33,14 @@ test("flags reach the pod, and stay text whatever YAML would make of them", () =
   const { pod, rights } = render(
     "--api-server=https://[fd00::1]",
     "--no-services",
+    "--cni-version=1.1.0",
     "--node-selector=a=on,b=1",
     "--cni-bin-dir=/usr/lib/cni/",
   );
   expect(pod.containers[0].env.slice(0, 2).map(({ value }) => value)).toEqual(["fd00::1", "443"]);
-  expect(pod.containers[0].args).toEqual(expect.arrayContaining(["--no-services", "--cni-bin-dir=/usr/lib/cni"]));
+  expect(pod.containers[0].args).toEqual(
+    expect.arrayContaining(["--no-services", "--cni-version=1.1.0", "--cni-bin-dir=/usr/lib/cni"]),
+  );
   expect(pod.nodeSelector).toMatchObject({ a: "on", b: "1" });
   expect(rights).not.toContain("list endpointslices");
 });
@@ -48,6 +51,7 @@ test.each([
   [["--profile=k3s", "--cni-bin-dir=opt/cni"], "--cni-bin-dir must be an absolute path"],
   [["--profile=k3s", "--image=a b"], "--image must be"],
   [["--profile=k3s", "--node-selector=pool"], "KEY=VALUE"],
+  [["--profile=k3s", "--cni-version=1.1"], "1.0.0, 1.1.0"],
   [["--profile=k3s", "--with=nothing"], 'no part "nothing"'],
 ])("install %j prints nothing for kubectl to apply, and says why", (flags, message) => {
   expect(install(...flags)).toMatchObject({ status: 2, stdout: "", stderr: expect.stringContaining(message) });

@@ -166,7 +166,8 @@ test.each(["address flush dev eth0", "link set eth0 down", "link delete eth0"])(
     const pod = sandbox();
     await node.attach(pod);
     await pod.ip(command);
-    expect((await node.cni("CHECK", pod)).body.code).toBe(100);
+    // CHECK passes if a busy machine keeps the agent from answering in time.
+    await expect.poll(async () => (await node.cni("CHECK", pod)).body.code).toBe(100);
   },
 );
 

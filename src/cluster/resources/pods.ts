@@ -27,6 +27,8 @@ export const PODS: Resource<Pod> = {
     const spec = root.get("spec");
     const hostNetwork = spec.get("hostNetwork").boolean(false);
     const ports = declaredPorts(spec);
+    const phase = root.get("status").get("phase").value;
+    const finished = phase === "Succeeded" || phase === "Failed";
     return {
       namespace: namespaceOf(metadata),
       name: dnsName(metadata.get("name")),
@@ -34,7 +36,8 @@ export const PODS: Resource<Pod> = {
       labels: labels(metadata.get("labels")),
       nodeName: spec.get("nodeName").optional(dnsName),
       hostNetwork,
-      addresses: addresses(root.get("status")),
+      addresses: finished ? NONE : addresses(root.get("status")),
+      finished,
       namedPorts: collect(ports, namedPort),
       // On the host's network a container binds its port itself.
       hostPorts: hostNetwork ? NONE : collect(ports, hostPort),
@@ -81,8 +84,6 @@ function hostPort(entry: Field): HostPort | undefined {
 }
 
 function addresses(status: Field): readonly Address[] {
-  const phase = status.get("phase").value;
-  if (phase === "Succeeded" || phase === "Failed") return NONE;
   const all = status.get("podIPs").list((entry) => address(entry.get("ip")));
   if (all.length > 0) return all;
   return status.get("podIP").optional((single) => [address(single)]) ?? NONE;

@@ -1,3 +1,4 @@
+import { DEFAULT_CONFIG_VERSION } from "../../model/cni-version.ts";
 import { AGENT_NAME, type InstallSettings, NAMESPACE } from "../settings.ts";
 import { access, type KubernetesObject, metadata, REPORTING_RULES, type Rule, rule, selectorLabels } from "./common.ts";
 import { type HostFolder, OVS_FOLDER, surgingDaemonSet } from "./surging.ts";
@@ -53,6 +54,7 @@ function agentArguments(settings: InstallSettings): string[] {
     `--log-dir=${LOG_DIRECTORY}`,
     "--proc-sys=/host/proc/sys",
     ...(settings.services ? [] : ["--no-services"]),
+    ...(settings.cniVersion === DEFAULT_CONFIG_VERSION ? [] : [`--cni-version=${settings.cniVersion}`]),
     ...(settings.keepLoopback ? ["--keep-loopback"] : []),
   ];
 }
