@@ -54,6 +54,7 @@ export async function build({ directory = "dist", plugins = [] }: BuildOptions =
   chmodSync(join(directory, "holdfast.js"), 0o755);
   if (process.platform !== "linux" || !existsSync("shim/holdfast.c")) return;
   if (!compile("shim/holdfast.c", join(directory, `shim-${process.arch}`))) return;
+  compile("shim/launcher.c", join(directory, `launcher-${process.arch}`));
   compile("shim/crash-handler.c", join(directory, `crash-handler-${process.arch}.so`), LIBRARY);
 }
 

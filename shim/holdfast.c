@@ -16,6 +16,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/time.h>
 #include <sys/un.h>
 #include <time.h>
@@ -28,6 +29,7 @@ enum { CHECK_MS = 1000, STALLED_CHECK_MS = 50, STALLED_AFTER_S = 4 };
 /* The agent also looks for this text, to tell our loopback from the stock one. */
 static const char SIGNATURE[] = "Holdfast CNI plugin";
 static char config[4 << 20], answer[4 << 20], version[16] = "1.1.0";
+static int pod_namespace = -1;
 
 static const char *variable(const char *name) { return getenv(name) ? getenv(name) : ""; }
 static bool command_is(const char *name) { return strcmp(variable("CNI_COMMAND"), name) == 0; }
@@ -108,6 +110,30 @@ static int loopback(void) {
   return 0;
 }
 
+/* The agent's container may not see the runtime's path, such as /proc/PID/ns/net, so it is handed the open namespace. */
+static void open_pod_namespace(void) {
+  enum { NSFS_MAGIC = 0x6e736673 };
+  struct statfs filesystem;
+  /* Looking first keeps a FIFO or a device from being opened. The agent says what is wrong with such a path. */
+  if (statfs(variable("CNI_NETNS"), &filesystem) == 0 && filesystem.f_type == NSFS_MAGIC)
+    pod_namespace = open(variable("CNI_NETNS"), O_RDONLY);
+}
+
+static ssize_t send_request(int agent, char *request, size_t length) {
+  union {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof pod_namespace)];
+  } control = {.header = {.cmsg_len = CMSG_LEN(sizeof pod_namespace), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS}};
+  memcpy(CMSG_DATA(&control.header), &pod_namespace, sizeof pod_namespace);
+  struct iovec data = {.iov_base = request, .iov_len = length};
+  struct msghdr message = {.msg_iov = &data, .msg_iovlen = 1};
+  if (pod_namespace >= 0) {
+    message.msg_control = &control;
+    message.msg_controllen = sizeof control;
+  }
+  return sendmsg(agent, &message, MSG_NOSIGNAL);
+}
+
 /* Gives whether the agent answered. `sent` becomes true once it may have seen the request. */
 static bool ask(const char *socket_name, long long patience, bool *sent) {
   long long deadline = now_ms(CLOCK_MONOTONIC) + patience;
@@ -125,7 +151,7 @@ static bool ask(const char *socket_name, long long patience, bool *sent) {
   if (length < 0) fail(5, "out of memory", "");
   *sent = true;
   ssize_t count = -1, total = 0;
-  if (send(agent, request, length, MSG_NOSIGNAL) == length && shutdown(agent, SHUT_WR) == 0) {
+  if (send_request(agent, request, length) == length && shutdown(agent, SHUT_WR) == 0) {
     struct pollfd waiting = {.fd = agent, .events = POLLIN};
     for (long long left; (left = deadline - now_ms(CLOCK_MONOTONIC)) > 0 && poll(&waiting, 1, (int)left) == 1;) {
       if ((count = read(agent, answer + total, sizeof answer - 1 - total)) <= 0) break;
@@ -161,6 +187,7 @@ static bool heartbeat_within(int seconds) {
 static int plugin(void) {
   char path[4096] = "/run/holdfast/agent.sock";
   read_string("socket", path, sizeof path);
+  if (command_is("ADD") || command_is("CHECK")) open_pod_namespace();
   /* From inside its directory, a socket's path is never too long. */
   const char *name = basename(strdup(path)), *directory = dirname(strdup(path));
   bool sent = false, inside = chdir(directory) == 0;

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import manifest from "../../package.json" with { type: "json" };
 import { findProgram } from "../../src/host/programs.ts";
@@ -50,12 +50,14 @@ function runtimeLayer(): TarEntry[] {
 }
 
 function productLayer(dist: string): TarEntry[] {
+  const launcher = `launcher-${process.arch}`;
+  if (!existsSync(join(dist, launcher))) throw new Error(`${dist} has no ${launcher}. Build it with a C compiler.`);
   const entry = readFileSync(join(dist, "holdfast.js"), "utf8");
   return [
     ...copyOfTree(dist, `${HOME}/dist`),
     // The image has no `env` to find Node.js with.
     text(`${HOME}/dist/holdfast.js`, entry.replace(/^#!.*/, `#!${NODE}`), true),
     text(`${HOME}/package.json`, JSON.stringify({ name: manifest.name, version: manifest.version, type: "module" })),
-    { path: "/usr/local/bin/holdfast", linkTo: `${HOME}/dist/holdfast.js` },
+    { path: "/usr/local/bin/holdfast", linkTo: `${HOME}/dist/${launcher}` },
   ];
 }

@@ -18,5 +18,10 @@ export function podProblems({ attached, context }: Pods, local: LocalNode | unde
     const detail = `The egress bandwidth of pod ${unshaped.namespace}/${unshaped.podName} is not limited`;
     problems.push({ cause: "bandwidth-unlimited", detail });
   }
+  const stale = [...attached.values()].find(({ staleMtu }) => staleMtu !== undefined);
+  if (stale) {
+    const detail = `Pod ${stale.attachment.namespace}/${stale.attachment.podName} keeps its MTU of ${stale.staleMtu}`;
+    problems.push({ cause: "pod-mtu-stale", detail });
+  }
   return problems;
 }

@@ -57,7 +57,9 @@ export async function repairPodLinks(pods: Pods, mtu: number): Promise<{ changes
         changeLink(socket, link, { up: true, mac: GATEWAY_MAC, alias });
         changes.push(`set ${id} up, with its MAC and alias`);
       }
-      if (link.mtu !== mtu && changeMtu(pods, pod, link, mtu)) changes.push(`set the MTU of ${id} to ${mtu}`);
+      const changed = link.mtu !== mtu && changeMtu(pods, pod, link, mtu);
+      if (changed) changes.push(`set the MTU of ${id} to ${mtu}`);
+      pod.staleMtu = link.mtu === mtu || changed ? undefined : link.mtu;
       const bandwidth = bandwidthOf(pod.attachment);
       if (bandwidth || queue || limits.has(link.index))
         changes.push(...ensureBandwidth(socket, link, bandwidth, limits));

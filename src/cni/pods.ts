@@ -46,7 +46,7 @@ export class Pods {
 
   add(request: AddRequest): Promise<Added> {
     return this.inTurn(request.id, async () => {
-      using pod = openPod(request.netns);
+      using pod = openPod(request);
       // The agent that took the first try died before it could answer.
       if (request.retry && findLink(this.context.socket, request.id)) await this.detach(request.id);
       if (pod.has(request.interfaceName) || findLink(this.context.socket, request.id)) {
@@ -62,11 +62,12 @@ export class Pods {
     return this.inTurn(id, () => this.detach(id));
   }
 
-  check({ id, netns, containerId }: Sandbox): Promise<readonly Address[]> {
+  check(sandbox: Sandbox): Promise<readonly Address[]> {
+    const { id, containerId } = sandbox;
     return this.inTurn(id, async () => {
       const [known, link] = [this.attached.get(id), findLink(this.context.socket, id)];
       if (!known || !link) throw new CniError("checkFailed", `container ${containerId} is not attached`);
-      using pod = openPod(netns);
+      using pod = openPod(sandbox);
       const fault = link.up ? pod.findFault(link, known.attachment.addresses) : `${link.name} is down`;
       if (fault) throw new CniError("checkFailed", fault);
       return known.attachment.addresses;
@@ -142,10 +143,10 @@ export class Pods {
   }
 }
 
-function openPod(path: string): PodSide {
+function openPod({ netns, netnsFd }: Sandbox): PodSide {
   try {
-    return new PodSide(path);
+    return new PodSide(netnsFd === undefined ? netns : `/proc/self/fd/${netnsFd}`);
   } catch (error) {
-    throw new CniError("namespace", `cannot use CNI_NETNS: ${errorMessage(error)}`);
+    throw new CniError("namespace", `cannot use CNI_NETNS ${netns}: ${errorMessage(error)}`);
   }
 }

@@ -20,6 +20,7 @@ export interface Sandbox {
   readonly containerId: string;
   readonly interfaceName: string;
   readonly netns: string;
+  readonly netnsFd: number | undefined;
 }
 
 export interface AddRequest extends Sandbox {
@@ -68,14 +69,14 @@ export function parseConfig({ command, config }: WireRequest): { config: Json; v
   return { config: parsed, version };
 }
 
-export function parseSandbox({ containerId, interfaceName, netns }: WireRequest): Sandbox {
+export function parseSandbox({ containerId, interfaceName, netns, netnsFd }: WireRequest): Sandbox {
   if (!NAME.test(containerId)) throw new CniError("environment", "CNI_CONTAINERID is missing or not valid");
   // The kernel reads % as a pattern, and would choose the name itself.
   if (!/^(?!\.\.?$)[^/:%\s]+$/.test(interfaceName) || Buffer.byteLength(interfaceName) > 15) {
     throw new CniError("environment", "CNI_IFNAME must be 1 to 15 bytes, without '/', ':', '%' or white space");
   }
   if (!netns) throw new CniError("environment", "CNI_NETNS is missing");
-  return { id: attachmentId(containerId, interfaceName), containerId, interfaceName, netns };
+  return { id: attachmentId(containerId, interfaceName), containerId, interfaceName, netns, netnsFd };
 }
 
 export function parseNetwork(config: Json): string {

@@ -22,7 +22,7 @@ export class PodSide implements Disposable {
   constructor(path: string) {
     this.namespace = NetworkNamespace.open(path);
     try {
-      if (this.namespace.isOwn()) throw new Error(`${path} is the node's own network namespace`);
+      if (this.namespace.isOwn()) throw new Error("it is the node's own network namespace");
       this.socket = this.namespace.within(() => new NetlinkSocket(NETLINK_ROUTE));
     } catch (error) {
       this.namespace[Symbol.dispose]();

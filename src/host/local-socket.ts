@@ -13,10 +13,15 @@ async function throughDirectory<T>(path: string, use: (directory: string) => Pro
   }
 }
 
-/** Listens on a socket that only its owner may use. It appears by rename, and stays when the server closes. */
+/**
+ * Listens on a socket that only its owner may use. It appears by rename, and stays when the server closes.
+ * Connections come paused: nothing is read until `accept` resumes them.
+ */
 export async function listenLocally(path: string, accept: (socket: Socket) => void): Promise<Server> {
   mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-  const server = createServer({ allowHalfOpen: true }, (socket) => accept(socket.on("error", () => socket.destroy())));
+  const server = createServer({ allowHalfOpen: true, pauseOnConnect: true }, (socket) =>
+    accept(socket.on("error", () => socket.destroy())),
+  );
   await throughDirectory(path, async (directory) => {
     const temporary = join(directory, `.${basename(path)}.holdfast-tmp`);
     rmSync(temporary, { force: true });

@@ -16,6 +16,7 @@ export const libc = {
   getsockopt: self.func("int getsockopt(int fd, int level, int name, void *value, void *length)"),
   send: self.func("long send(int fd, const void *data, size_t length, int flags)"),
   recv: self.func("long recv(int fd, void *data, size_t length, int flags)"),
+  recvmsg: self.func("long recvmsg(int fd, void *message, int flags)"),
   setns: self.func("int setns(int fd, int type)"),
   flock: self.func("int flock(int fd, int operation)"),
   ioctl: self.func("int ioctl(int fd, unsigned long request, void *argument)"),

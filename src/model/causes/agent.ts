@@ -85,6 +85,10 @@ export const AGENT_CAUSES = {
     meaning: "A pod's link on the node was taken down or changed.",
     remedy: "Tell NetworkManager or systemd-networkd not to manage links named hfv*.",
   },
+  "pod-mtu-stale": {
+    meaning: "The node's MTU changed, and the agent cannot reach a running pod's namespace to change the pod's.",
+    remedy: "Recreate the pod. If its MTU is too large, it depends on path MTU discovery until then.",
+  },
   "forwarding-disabled": {
     meaning: "IP forwarding was switched off, which cuts every pod off.",
     remedy: "Remove the setting from /etc/sysctl.conf and /etc/sysctl.d.",
