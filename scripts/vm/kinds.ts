@@ -1,0 +1,16 @@
+/** The Debian releases that `npm run test:vm` boots. */
+export const KINDS = ["bookworm", "trixie", "sid"] as const;
+
+export type Kind = (typeof KINDS)[number];
+
+export const isKind = (name: string): name is Kind => (KINDS as readonly string[]).includes(name);
+
+const PACKAGES = [
+  ...["linux-image-cloud-amd64", "initramfs-tools", "zstd", "e2fsprogs", "kmod", "mount"],
+  ...["systemd-sysv", "udev", "dbus", "apparmor", "procps", "qemu-guest-agent", "curl"],
+  ...["containerd", "runc", "containernetworking-plugins"],
+  ...["iproute2", "nftables", "iptables", "conntrack", "ipset", "ipvsadm"],
+];
+
+/** What a kind's disk holds beyond Debian's essential packages. A change here builds a new disk. */
+export const packagesOf = (kind: Kind): string[] => [...PACKAGES, ...(kind === "trixie" ? ["firewalld"] : [])];
