@@ -15,7 +15,11 @@ import type { Recorded, Records } from "./records.ts";
 import type { AddRequest, Sandbox } from "./request.ts";
 import type { Added } from "./result.ts";
 
-export type AttachedPod = PodPort & Recorded;
+export type AttachedPod = PodPort &
+  Recorded & {
+    /** The MTU that it keeps because its namespace is out of the agent's reach. */
+    staleMtu?: number | undefined;
+  };
 
 export interface PodsContext {
   readonly socket: NetlinkSocket;

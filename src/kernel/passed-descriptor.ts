@@ -38,15 +38,7 @@ export async function receiveDescriptor(socket: Socket, timeoutMs: number): Prom
 function peek(fd: number): boolean {
   control.fill(0);
   // struct msghdr: name, namelen, iov, iovlen, control, controllen, flags.
-  const header = BigUint64Array.of(
-    0n,
-    0n,
-    koffi.address(iovec),
-    1n,
-    koffi.address(control),
-    BigInt(CONTROL_BYTES),
-    0n,
-  );
+  const header = BigUint64Array.of(0n, 0n, koffi.address(iovec), 1n, koffi.address(control), BigInt(CONTROL_BYTES), 0n);
   return libc.recvmsg(fd, header, MSG_PEEK | MSG_DONTWAIT | MSG_CMSG_CLOEXEC) >= 0;
 }
 
