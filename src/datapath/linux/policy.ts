@@ -1,22 +1,28 @@
 /**
  * NetworkPolicy in nftables. The hooks come after DNAT, so rules see the endpoint behind a Service, and before
- * masquerading, so they see the real client. Traffic from the node itself takes neither hook, and so always passes.
+ * masquerading, so they see the real client. Traffic from the node itself always passes.
+ *
+ * IPVS, which kube-proxy may use, does not forward: it takes a Service's packets at input and sends them by output.
+ * So those are judged at output, where they are the ones whose source is not the node's.
  *
  * Egress and ingress are separate base chains because `accept` ends only one: a packet must get through both.
  */
 import { ACCEPT, ctState, is, type Rule } from "../../kernel/nftables/rule.ts";
 import type { DesiredSet, Ruleset } from "../../kernel/nftables/ruleset.ts";
 import { FAMILIES, type Family } from "../../model/address.ts";
-import type { Direction } from "../../plan/policy/compiled.ts";
+import { DIRECTIONS, type Direction } from "../../plan/policy/compiled.ts";
 import type { PolicyChanges, PolicyPlan } from "../../plan/policy/plan.ts";
 import { FamilyPolicy } from "./policy-family.ts";
 
 const REPLIES: Rule = [ctState("established", "related"), ACCEPT];
-// Only on the way to the node, and only at the hop limit that proves it was not routed.
+// Only to and from the node, and only at the hop limit that proves it was not routed.
 const NEIGHBOUR_DISCOVERY: Rule = [is("icmpv6 type", { first: 133, last: 136 }), is("ip6 hoplimit", 255), ACCEPT];
 
-const EGRESS_PRIORITY = 10;
-const INGRESS_PRIORITY = 11;
+const FROM_NODE: Rule = [is("fib saddr type", "local"), ACCEPT];
+
+const PRIORITIES: Readonly<Record<Direction, number>> = { egress: 10, ingress: 11 };
+/** IPVS is at 99. Before it, a Service's address would be judged as if it were the node's. */
+const AFTER_IPVS = 100;
 
 export class NftablesPolicy {
   private readonly families = new Map<Family, FamilyPolicy>();
@@ -51,17 +57,20 @@ export class NftablesPolicy {
   private defineHooks(): void {
     const rules = (direction: Direction): Rule[] =>
       FAMILIES.flatMap((family) => this.families.get(family)?.rules(direction) ?? []);
-    this.ruleset.defineChain("policy_egress", {
-      hook: { type: "filter", name: "forward", priority: EGRESS_PRIORITY },
-      rules: [REPLIES, ...rules("egress")],
-    });
+    for (const direction of DIRECTIONS) {
+      const priority = PRIORITIES[direction];
+      this.ruleset.defineChain(`policy_${direction}`, {
+        hook: { type: "filter", name: "forward", priority },
+        rules: [REPLIES, ...rules(direction)],
+      });
+      this.ruleset.defineChain(`policy_${direction}_ipvs`, {
+        hook: { type: "filter", name: "output", priority },
+        rules: [REPLIES, FROM_NODE, NEIGHBOUR_DISCOVERY, ...rules(direction)],
+      });
+    }
     this.ruleset.defineChain("policy_egress_to_node", {
-      hook: { type: "filter", name: "input", priority: EGRESS_PRIORITY },
+      hook: { type: "filter", name: "input", priority: AFTER_IPVS },
       rules: [REPLIES, NEIGHBOUR_DISCOVERY, ...rules("egress")],
-    });
-    this.ruleset.defineChain("policy_ingress", {
-      hook: { type: "filter", name: "forward", priority: INGRESS_PRIORITY },
-      rules: [REPLIES, ...rules("ingress")],
     });
   }
 }

@@ -17,6 +17,7 @@ interface NamedOperands {
   "meta l4proto": Protocol;
   "ct state": "untracked";
   "fib daddr type": "local";
+  "fib saddr type": "local";
   "fib saddr . iif oif": "missing";
 }
 

@@ -70,6 +70,9 @@ const named = (load: Load, width: number, names: Record<string, number>): Select
   names,
 });
 
+const addressType = (flags: number): SelectorSpec =>
+  named({ expression: "fib", result: NFT_FIB_RESULT_ADDRTYPE, flags }, 4, { local: RTN_LOCAL });
+
 export const SELECTORS = {
   "ip saddr": networkHeader(4, 12, 4),
   "ip daddr": networkHeader(4, 16, 4),
@@ -98,9 +101,8 @@ export const SELECTORS = {
     untracked: 64,
   }),
   "ct status": named({ expression: "ct", key: NFT_CT_STATUS }, 4, { dnat: 32 }),
-  "fib daddr type": named({ expression: "fib", result: NFT_FIB_RESULT_ADDRTYPE, flags: NFTA_FIB_F_DADDR }, 4, {
-    local: RTN_LOCAL,
-  }),
+  "fib daddr type": addressType(NFTA_FIB_F_DADDR),
+  "fib saddr type": addressType(NFTA_FIB_F_SADDR),
   "fib saddr . iif oif": named(
     { expression: "fib", result: NFT_FIB_RESULT_OIF, flags: NFTA_FIB_F_SADDR | NFTA_FIB_F_IIF | NFTA_FIB_F_PRESENT },
     1,
