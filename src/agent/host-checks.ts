@@ -1,8 +1,9 @@
 import type { Registry } from "prom-client";
 import { findShadowingConfig } from "../cni/installation.ts";
+import { type DescribedSample, forwardedSamples, imaginaryLink, tunnelSample } from "../datapath/firewall-samples.ts";
 import { TUNNEL } from "../datapath/tunnel.ts";
-import { neighbourTableUse } from "../kernel/neighbours.ts";
-import { findDrops, type Sample } from "../kernel/nftables/firewall.ts";
+import { countExempt, neighbourTableUse } from "../kernel/neighbours.ts";
+import { findObstacles } from "../kernel/nftables/firewall.ts";
 import { readGeneration } from "../kernel/nftables/reader.ts";
 import { addressAt, familyOf } from "../model/address.ts";
 import type { CauseId, Problem } from "../model/causes/index.ts";
@@ -61,15 +62,19 @@ export class HostChecks {
 
   private checkFilesAndTables(): Problem[] {
     const { options, sysctls, pods } = this.parts;
+    const { socket } = pods.context;
     const [count = 0, limit = 0] = ["count", "max"].map((name) =>
       Number(sysctls.read(`net/netfilter/nf_conntrack_${name}`)),
     );
     return [
       ...findShadowingConfig(options.cniConfDir),
       ...nearlyFull("conntrack-full", "The connection table", count, limit),
-      ...neighbourTableUse(pods.context.socket).flatMap((table) =>
-        nearlyFull("neighbour-table-full", `The neighbour table ${table.name}`, table.entries, table.limit),
-      ),
+      ...neighbourTableUse(socket).flatMap((table) => {
+        // We keep a permanent entry for every node. Counting those takes a dump, so only when it matters.
+        const exempt = table.entries < NEARLY_FULL * table.limit ? 0 : countExempt(socket, table);
+        const name = `The neighbour table ${table.name}`;
+        return nearlyFull("neighbour-table-full", name, table.entries - exempt, table.limit);
+      }),
     ];
   }
 
@@ -78,15 +83,15 @@ export class HostChecks {
       const samples = this.samples();
       const state = JSON.stringify([readGeneration(socket), samples]);
       if (state === this.firewall?.state) return;
-      const drops = await findDrops(socket, samples);
+      const drops = (await findObstacles(socket, samples)).filter(({ certain }) => certain);
       const problems = drops.map(
-        ([{ what }, chain]): Problem => ({ cause: "firewall-blocks", detail: `The ${chain} drops ${what}` }),
+        ({ sample: { what }, chain }): Problem => ({ cause: "firewall-blocks", detail: `The ${chain} drops ${what}` }),
       );
       this.firewall = { state, problems };
     });
   }
 
-  private samples(): (Sample & { what: string })[] {
+  private samples(): DescribedSample[] {
     const { nodes, network, options, pods } = this.parts;
     const {
       local,
@@ -94,33 +99,16 @@ export class HostChecks {
     } = nodes.current();
     const uplink = network.underlay?.uplinks[0];
     if (!local || !uplink) return [];
-    const [UNUSED_INDEX, ORDINARY_PORT] = [0x7fffffff, 23456];
-    const podLink = { name: pods.context.datapath.podInterface.replace("*", "0"), index: UNUSED_INDEX };
+    const podLink = imaginaryLink(pods.context.datapath.podInterface.replace("*", "0"));
     const peerLink = options.routing === "vxlan" ? { name: TUNNEL, index: network.tunnelIndex ?? 0 } : uplink.link;
-    const samples = local.subnets.flatMap((own): (Sample & { what: string })[] => {
+    const samples = local.subnets.flatMap((own) => {
       const theirs = peer?.subnets.find((subnet) => familyOf(subnet) === familyOf(own));
-      const [here, there, farLink] = [addressAt(own, 2n), addressAt(theirs ?? own, 3n), theirs ? peerLink : podLink];
-      const common = {
-        what: `forwarded IPv${familyOf(own)} pod traffic`,
-        hook: "forward",
-        udpPort: ORDINARY_PORT,
-        tracked: true,
-      } as const;
-      return [
-        { ...common, inputLink: podLink, outputLink: farLink, source: here, destination: there },
-        { ...common, inputLink: farLink, outputLink: podLink, source: there, destination: here },
-      ];
+      const far = { link: theirs ? peerLink : podLink, address: addressAt(theirs ?? own, 3n) };
+      return forwardedSamples({ link: podLink, address: addressAt(own, 2n) }, far);
     });
     const source = peer?.addresses.find((address) => familyOf(address) === familyOf(uplink.address));
     if (!source || options.routing !== "vxlan") return samples;
-    const tunnel = {
-      hook: "input",
-      inputLink: uplink.link,
-      outputLink: { name: "", index: 0 },
-      tracked: false,
-    } as const;
-    const what = `the tunnel's packets (UDP ${options.vxlanPort}, untracked)`;
-    return [...samples, { ...tunnel, what, source, destination: uplink.address, udpPort: options.vxlanPort }];
+    return [...samples, tunnelSample(source, uplink, options.vxlanPort)];
   }
 
   private async probe(): Promise<void> {

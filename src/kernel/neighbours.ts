@@ -71,8 +71,18 @@ export function deleteNeighbour(socket: NetlinkSocket, neighbour: Neighbour): vo
 
 export interface NeighbourTableUse {
   readonly name: string;
+  readonly family: number;
+  /** In every namespace, and with those that `countExempt` counts. */
   readonly entries: number;
   readonly limit: number;
+}
+
+/** The entries of this namespace that do not count towards a table's limit: permanent ones, and a routing daemon's. */
+export function countExempt(socket: NetlinkSocket, { family }: NeighbourTableUse): number {
+  const EXTERNALLY_LEARNED = 0x10;
+  return socket.dump("list neighbours", message(GET_NEIGHBOUR, DUMP, words(family, 0, 0)), ({ body }) =>
+    body.readUInt16LE(8) & PERMANENT || body.readUInt8(10) & EXTERNALLY_LEARNED ? true : undefined,
+  ).length;
 }
 
 /** Read through netlink, which unlike /proc shows these machine-wide tables from any namespace. */
@@ -82,6 +92,7 @@ export function neighbourTableUse(socket: NetlinkSocket): NeighbourTableUse[] {
     const attributes = new Attributes(body, 4);
     const [config, limit] = [attributes.bytes(CONFIG), attributes.u32(HARD_LIMIT)];
     if (!config || !limit) return undefined;
-    return { name: attributes.text(NAME) ?? "", entries: config.readUInt32LE(ENTRIES_OFFSET), limit };
+    const entries = config.readUInt32LE(ENTRIES_OFFSET);
+    return { name: attributes.text(NAME) ?? "", family: body.readUInt8(0), entries, limit };
   });
 }

@@ -46,6 +46,12 @@ export function listRoutes(socket: NetlinkSocket): Route[] {
   );
 }
 
+export function findDefaultRoute(socket: NetlinkSocket): Route | undefined {
+  return socket
+    .dump("list routes", message(GET_ROUTE, DUMP, words(0, 0, 0)), decodeRoute)
+    .find(({ destination, gateway }) => prefixLength(destination) === 0 && gateway);
+}
+
 export function routeKey({ destination, linkIndex, gateway, metric }: Route): string {
   return `${destination}${gateway ? ` via ${gateway}` : ""} ${linkIndex ? `link ${linkIndex}` : "unreachable"} metric ${metric}`;
 }

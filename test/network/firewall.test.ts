@@ -1,8 +1,9 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { neighbourTableUse } from "../../src/kernel/neighbours.ts";
 import { NETLINK_NETFILTER, NETLINK_ROUTE, NetlinkSocket } from "../../src/kernel/netlink/socket.ts";
-import { findDrops } from "../../src/kernel/nftables/firewall.ts";
+import { findObstacles } from "../../src/kernel/nftables/firewall.ts";
 import { ping } from "../../src/kernel/ping.ts";
+import { HOLDFAST } from "../../src/lab/agent-process.ts";
 import { Lab } from "../../src/lab/lab.ts";
 import { probe } from "../../src/lab/traffic.ts";
 
@@ -55,7 +56,7 @@ test.each([
     name,
     index: 100 + position,
   }));
-  const drops = await findDrops(socket, [
+  const obstacles = await findObstacles(socket, [
     {
       hook: "forward",
       inputLink: pod,
@@ -77,10 +78,38 @@ test.each([
   ]);
   const { outcome } = await probe(near, far.address(4), 80, { protocol: "udp", timeoutMs: blocks ? 200 : 10_000 });
   await node.run(["nft", "add table inet wall; delete table inet wall; add table ip filter; delete table ip filter"]);
-  expect({ reported: drops.length > 0, blocked: outcome !== "answered" }).toEqual({
+  expect({ reported: obstacles.some(({ certain }) => certain), blocked: outcome !== "answered" }).toEqual({
     reported: blocks,
     blocked: blocks,
   });
+});
+
+test.each([
+  ["no firewall", "ok", "true"],
+  ["Docker's iptables rules", "warning", DOCKER],
+  [
+    "those after the remedy",
+    "ok",
+    `${DOCKER}; for link in hfv+ holdfast0; do iptables-nft -I USER -i $link -j ACCEPT; done`,
+  ],
+  ["a closed tunnel port", "warning", chain("input", "drop", "tcp dport 22 accept")],
+  ["an open one", "ok", chain("input", "drop", "udp dport 4789 accept")],
+  ["a rule that cannot be judged", "unchecked", chain("input", "drop", "limit rate 100000/second accept")],
+])("preflight on %s says %s", async (_, level, script) => {
+  await node.run(["sh", "-ec", script]);
+  const report = await node.run([
+    "sh",
+    "-c",
+    `KUBECONFIG= HOME=/run "$@" || true`,
+    "sh",
+    process.execPath,
+    HOLDFAST,
+    "preflight",
+    "--node",
+    "--json",
+  ]);
+  await node.run(["nft", "add table inet wall; delete table inet wall; add table ip filter; delete table ip filter"]);
+  expect(JSON.parse(report).findings.at(-1)).toMatchObject({ check: "firewall", level });
 });
 
 test.each([

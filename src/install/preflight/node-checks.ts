@@ -22,13 +22,7 @@ const KERNEL_FEATURES = {
 const K3S_CONTAINERD_CONFIG = "/var/lib/rancher/k3s/agent/etc/containerd/config.toml";
 
 export function checkNode(node: NodeView): Finding[] {
-  return [
-    ...checkKernel(node),
-    ...checkCni(node),
-    checkKubeProxy(node),
-    ...checkFirewall(node),
-    ...checkNetworkManagers(node),
-  ];
+  return [...checkKernel(node), ...checkCni(node), checkKubeProxy(node), ...checkNetworkManagers(node)];
 }
 
 /** It reads what the kernel was built with. Trying each feature would load modules, and so change the node. */
@@ -102,42 +96,6 @@ function checkKubeProxy({ list, read }: NodeView): Finding {
   );
 }
 
-interface Chain {
-  readonly family: string;
-  readonly table: string;
-  readonly name: string;
-  readonly hook?: string;
-  readonly policy?: string;
-}
-
-function checkFirewall({ run, read }: NodeView): Finding[] {
-  const listing = run("nft", "--json", "list", "chains");
-  const chains = (JSON.parse(listing ?? '{"nftables":[]}').nftables as { chain?: Chain }[]).flatMap(
-    ({ chain }) => chain ?? [],
-  );
-  const closed = chains
-    .filter(
-      ({ table, hook, policy }) =>
-        (hook === "forward" || hook === "input") && (policy === "drop" || table === "firewalld"),
-    )
-    .filter(({ table }) => table !== "holdfast")
-    .map(({ family, table, name }) => `${family} ${table} ${name}`);
-  // Asking iptables about a table that is not loaded would load it.
-  const legacy = read("/proc/net/ip_tables_names")?.includes("filter") ? run("iptables-legacy", "-S") : "";
-  closed.push(...[...(legacy ?? "").matchAll(/^-P (FORWARD|INPUT) DROP/gm)].map(([, name]) => `iptables ${name}`));
-  if (closed.length > 0)
-    return [
-      finding(
-        "firewall",
-        "warning",
-        `These drop what they do not allow: ${closed.join(", ")}. ${CAUSES["firewall-blocks"].remedy}`,
-      ),
-    ];
-  if (listing === undefined || legacy === undefined)
-    return [finding("firewall", "unchecked", "Reading the rules takes root, and the nft and iptables programs.")];
-  return [finding("firewall", "ok", "No chain drops input or forwarding by default.")];
-}
-
 function checkNetworkManagers(node: NodeView): Finding[] {
   const settings = (file: string, folder: string): string => `${node.read(file)}\n${filesIn(node, folder)}`;
   const findings: Finding[] = [];
@@ -149,9 +107,13 @@ function checkNetworkManagers(node: NodeView): Finding[] {
   }
   const networkd = settings("/etc/systemd/networkd.conf", "/etc/systemd/networkd.conf.d");
   if (node.list("/run/systemd/netif/links")?.length && !/^\s*ManageForeignRoutes\s*=\s*(no|false)/m.test(networkd)) {
-    const advice = "With --routing direct, set ManageForeignRoutes=no in /etc/systemd/networkd.conf.";
+    const advice = "Set ManageForeignRoutes=no under [Network] in /etc/systemd/networkd.conf.";
     findings.push(
-      finding("network-manager", "warning", `systemd-networkd removes routes that it did not make. ${advice}`),
+      finding(
+        "network-manager",
+        "warning",
+        `systemd-networkd removes Holdfast's routes when it restarts, and the agent has to put them back. ${advice}`,
+      ),
     );
   }
   if (

@@ -65,26 +65,13 @@ describe("a node", () => {
   const DEPENDENCIES = "/lib/modules/6.1/modules.dep";
   const healthy = {
     [DEPENDENCIES]: modules.replace(/\w+/g, "kernel/$&.ko.xz:"),
-    nft: '{"nftables": [{"metainfo": {}}]}',
   };
-  const chain = (fields: object) =>
-    JSON.stringify({ nftables: [{ chain: { family: "ip", table: "filter", name: "FORWARD", ...fields } }] });
   const manager = { "/run/NetworkManager/devices": "" };
 
   test.each([
     ["that is ready", {}, []],
     ["without VXLAN", { [DEPENDENCIES]: healthy[DEPENDENCIES].replace("vxlan", "other") }, ["blocker kernel-features"]],
-    [
-      "that cannot be read",
-      { [DEPENDENCIES]: undefined, nft: undefined },
-      ["unchecked kernel-features", "unchecked firewall"],
-    ],
-    ["where Docker closed forwarding", { nft: chain({ hook: "forward", policy: "drop" }) }, ["warning firewall"]],
-    [
-      "with legacy iptables",
-      { "/proc/net/ip_tables_names": "filter", "iptables-legacy": "-P INPUT DROP\n" },
-      ["warning firewall"],
-    ],
+    ["that cannot be read", { [DEPENDENCIES]: undefined }, ["unchecked kernel-features"]],
     [
       "with Debian's containerd",
       { "/etc/containerd/config.toml": '  # bin_dir = "/x"\n  bin_dir = "/usr/lib/cni"\n' },

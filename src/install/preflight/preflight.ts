@@ -1,4 +1,5 @@
 import { openUserClient, userKubeconfig } from "../../cluster/open.ts";
+import type { Cidr } from "../../model/address.ts";
 import { errorMessage, UsageError } from "../../model/errors.ts";
 import { printable } from "../../model/text.ts";
 import { checkCluster, readCluster } from "./cluster-checks.ts";
@@ -20,20 +21,12 @@ export async function preflight(flags: PreflightFlags): Promise<number> {
     throw new UsageError("There is no kubeconfig. Give --kubeconfig FILE for a cluster, or --node for this machine.");
   if (flags.node && process.platform !== "linux")
     throw new UsageError("--node looks at this machine, which must run Linux.");
-  const all = [
-    ...(kubeconfig
-      ? await examineCluster(kubeconfig, flags.context)
-      : [finding("cluster", "unchecked", "There is no kubeconfig.")]),
-    ...(flags.node
-      ? (await import("./node-checks.ts")).checkNode(THIS_NODE)
-      : [
-          finding(
-            "node",
-            "unchecked",
-            "Run `holdfast preflight --node` on a node for its kernel, firewall and CNI folders.",
-          ),
-        ]),
-  ];
+  const cluster = kubeconfig
+    ? await examineCluster(kubeconfig, flags.context)
+    : { findings: [finding("cluster", "unchecked", "There is no kubeconfig.")] };
+  const onNode = "Run `holdfast preflight --node` on a node for its kernel, firewall and CNI folders.";
+  const node = flags.node ? await examineNode(cluster.podSubnet) : [finding("node", "unchecked", onNode)];
+  const all = [...cluster.findings, ...node];
   const ok = all.every(({ level }) => level !== "blocker");
   const installFlags = [...new Set(all.flatMap((each) => each.flags ?? []))];
   const findings = all.map(({ check, level, detail }) => ({ check, level, detail }));
@@ -42,11 +35,25 @@ export async function preflight(flags: PreflightFlags): Promise<number> {
   return ok ? 0 : 1;
 }
 
-async function examineCluster(kubeconfig: string, context: string | undefined): Promise<Finding[]> {
+/** Loaded only now, since these need the native module and the cluster's checks run on any OS. */
+async function examineNode(podSubnet: Cidr | undefined): Promise<Finding[]> {
+  const [{ checkNode }, { checkFirewall }] = await Promise.all([
+    import("./node-checks.ts"),
+    import("./firewall-checks.ts"),
+  ]);
+  return [...checkNode(THIS_NODE), await checkFirewall(THIS_NODE, podSubnet)];
+}
+
+async function examineCluster(
+  kubeconfig: string,
+  context: string | undefined,
+): Promise<{ findings: Finding[]; podSubnet?: Cidr | undefined }> {
   const client = await openUserClient(kubeconfig, context);
   try {
     const { givesSubnets, findings } = await examineSdn(client);
-    return [...checkCluster({ ...(await readCluster(client)), givesSubnets }), ...findings];
+    const facts = { ...(await readCluster(client)), givesSubnets };
+    const [podSubnet] = facts.nodes.flatMap(({ podCidrs }) => podCidrs);
+    return { findings: [...checkCluster(facts), ...findings], podSubnet };
   } catch (error) {
     throw new UsageError(errorMessage(error));
   } finally {

@@ -24,25 +24,32 @@ const MOST_RULES = 5000;
 
 type Fate = "accept" | "drop" | "return" | "unsure";
 
-/** Gives a line for each sample that is certainly dropped, naming the chain. In doubt it says nothing. */
-export async function findDrops<S extends Sample>(
+export interface Obstacle<S> {
+  readonly sample: S;
+  readonly chain: string;
+  /** Otherwise the chain has a rule that cannot be judged, which might let the packet by. */
+  readonly certain: boolean;
+}
+
+/** Gives each base chain that does not certainly accept a sample. */
+export async function findObstacles<S extends Sample>(
   socket: NetlinkSocket,
   samples: readonly S[],
-): Promise<[S, string][]> {
+): Promise<Obstacle<S>[]> {
   const chains = (await readChains(socket)).filter(({ family, table }) => !(family === INET && table === TABLE));
-  const drops: [S, string][] = [];
+  const obstacles: Obstacle<S>[] = [];
   for (const sample of samples) {
     const families = [INET, socketFamily(familyOf(sample.source))];
     for (const chain of chains) {
       if (chain.hook?.name !== sample.hook || chain.hook.type !== "filter" || !families.includes(chain.family))
         continue;
       const fate = await new Walk(socket, chain, packetOf(sample)).through(chain.name);
-      if (fate === "drop" || (fate === "return" && !chain.hook.accepts)) {
-        drops.push([sample, `chain ${chain.name} of table ${FAMILY_NAMES[chain.family]} ${chain.table}`]);
-      }
+      if (fate === "accept" || (fate === "return" && chain.hook.accepts)) continue;
+      const name = `chain ${chain.name} of table ${FAMILY_NAMES[chain.family]} ${chain.table}`;
+      obstacles.push({ sample, chain: name, certain: fate !== "unsure" });
     }
   }
-  return drops;
+  return obstacles;
 }
 
 function packetOf({ source, destination, udpPort, ...rest }: Sample): SamplePacket {

@@ -55,7 +55,7 @@ export const AGENT_CAUSES = {
   "firewall-blocks": {
     meaning: "A firewall on the node drops forwarded or tunnel traffic, which no rule of Holdfast's can override.",
     remedy:
-      "In that firewall, allow forwarding for interfaces hfv+ and holdfast0, and the VXLAN port from other nodes.",
+      "In that firewall, allow forwarding for interfaces hfv+ and holdfast0, and the VXLAN port from other nodes. For firewalld: `firewall-cmd --permanent --zone=trusted --add-interface=hfv+ --add-interface=holdfast0 && firewall-cmd --permanent --add-port=4789/udp && firewall-cmd --reload`.",
   },
   "cni-config-shadowed": {
     meaning: "Another CNI config sorts before Holdfast's, so new pods get that network instead.",
