@@ -1,5 +1,6 @@
 import { utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { binDirsOf } from "../cni/installation.ts";
 import { discoverPods } from "../cni/pod-repair.ts";
 import { ensurePrivateDirectory } from "../host/files.ts";
 import type { Logger } from "../host/log.ts";
@@ -42,7 +43,7 @@ export class Duty {
     await this.server.open();
     this.watches = [
       new DirectoryWatch(deferred.directory, () => this.quietly(() => deferred.carryOut())),
-      ...[options.cniConfDir, options.cniBinDir].map(
+      ...[options.cniConfDir, ...binDirsOf(options)].map(
         (path) => new DirectoryWatch(path, () => reconciler.suspect("files")),
       ),
     ];

@@ -17,7 +17,7 @@ export function registerCheck(program: Command): void {
   addClusterOptions(command)
     .option("--node-selector <selector>", "test only nodes with these labels")
     .option("--image <name>", "a Holdfast image for the test pods (default: the agents')")
-    .addOption(durationOption("--timeout <duration>", "how long to wait for test pods to start", "60s"))
+    .addOption(durationOption("--timeout <duration>", "how long to wait for nodes, and for test pods to start", "2m"))
     .option("--json", "print JSON")
     .addHelpText("after", EXAMPLES)
     .action(async (flags: CheckFlags) => {

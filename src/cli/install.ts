@@ -31,6 +31,7 @@ export function registerInstall(program: Command): void {
     .option("--keep-loopback", "do not replace the stock loopback plugin")
     .option("--cni-conf-dir <dir>", "where the runtime reads CNI configs (default: the profile's)")
     .option("--cni-bin-dir <dir>", "where the runtime finds CNI plugins (default: the profile's)")
+    .option("--second-cni-bin-dir <dir>", "another folder where it may look for them (default: ask the cluster)")
     .option("--node-selector <key=value,...>", "run only on nodes with these labels")
     .option(
       "--with <parts>",

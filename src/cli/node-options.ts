@@ -8,9 +8,10 @@ export function addRunDirectory(command: Command): Command {
 }
 
 /** The places on a node where the agent keeps things. */
-export function addNodeDirectories(command: Command): Command {
+export function addNodeDirectories(command: Command, secondCniBinDir?: string): Command {
   return addRunDirectory(command)
     .option("--state-dir <dir>", "what outlives a reboot", absolute, "/var/lib/holdfast")
     .option("--cni-conf-dir <dir>", "where the runtime reads CNI configs", absolute, "/etc/cni/net.d")
-    .option("--cni-bin-dir <dir>", "where the runtime finds CNI plugins", absolute, "/opt/cni/bin");
+    .option("--cni-bin-dir <dir>", "where the runtime finds CNI plugins", absolute, "/opt/cni/bin")
+    .option("--second-cni-bin-dir <dir>", "another folder where it may look for them", absolute, secondCniBinDir);
 }

@@ -16,11 +16,17 @@ export interface CniPaths {
   readonly runDir: string;
   readonly cniConfDir: string;
   readonly cniBinDir: string;
+  /** For nodes whose runtime may look in either of two folders. */
+  readonly secondCniBinDir?: string | undefined;
 }
 
 export interface CniSettings extends CniPaths {
   readonly cniVersion: ConfigVersion;
   readonly keepLoopback?: boolean;
+}
+
+export function binDirsOf({ cniBinDir, secondCniBinDir = cniBinDir }: CniPaths): string[] {
+  return [...new Set([cniBinDir, secondCniBinDir])];
 }
 
 /** The plugin is built beside the bundle. */
@@ -56,10 +62,11 @@ export function installCni(settings: CniSettings): string[] {
     replaceFile(path, content, { mode, durable: true });
     written.push(path);
   };
-  ensure(settings.cniBinDir, "holdfast", plugin, 0o755);
-  if (!settings.keepLoopback) {
-    keepOriginalLoopback(settings.cniBinDir);
-    ensure(settings.cniBinDir, "loopback", plugin, 0o755);
+  for (const directory of binDirsOf(settings)) {
+    ensure(directory, "holdfast", plugin, 0o755);
+    if (settings.keepLoopback) continue;
+    keepOriginalLoopback(directory);
+    ensure(directory, "loopback", plugin, 0o755);
   }
   ensure(settings.cniConfDir, CONFIG_NAME, networkConfig(settings), 0o644);
   return written;
@@ -80,19 +87,23 @@ function keepOriginalLoopback(directory: string): void {
 }
 
 /** The config goes first, so that the runtime stops calling. Gives a line for each change. */
-export function uninstallCni({ cniConfDir, cniBinDir }: CniPaths): string[] {
-  const [loopback, kept] = [join(cniBinDir, "loopback"), join(cniBinDir, ORIGINAL_LOOPBACK)];
+export function uninstallCni(paths: CniPaths): string[] {
+  return [...remove([join(paths.cniConfDir, CONFIG_NAME)]), ...binDirsOf(paths).flatMap(removePlugins)];
+}
+
+function removePlugins(directory: string): string[] {
+  const [loopback, kept] = [join(directory, "loopback"), join(directory, ORIGINAL_LOOPBACK)];
   const loopbackIsOurs = readIfPresent(loopback)?.includes(SIGNATURE) ?? true;
   const restore = loopbackIsOurs && existsSync(kept);
-  const doomed = [
-    join(cniConfDir, CONFIG_NAME),
-    join(cniBinDir, "holdfast"),
-    ...(restore ? [] : [loopbackIsOurs ? loopback : kept]),
-  ];
-  const removed = doomed.filter(existsSync);
-  for (const path of removed) rmSync(path);
+  const removed = remove([join(directory, "holdfast"), ...(restore ? [] : [loopbackIsOurs ? loopback : kept])]);
   if (restore) renameSync(kept, loopback);
-  return [...removed.map((path) => `removed ${path}`), ...(restore ? [`restored ${loopback}`] : [])];
+  return [...removed, ...(restore ? [`restored ${loopback}`] : [])];
+}
+
+function remove(paths: readonly string[]): string[] {
+  const present = paths.filter(existsSync);
+  for (const path of present) rmSync(path);
+  return present.map((path) => `removed ${path}`);
 }
 
 /** Runtimes use the first config by name. Multus is first by design, and delegates to the next. */

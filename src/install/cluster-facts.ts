@@ -6,10 +6,17 @@ import type { Node } from "../model/objects.ts";
 
 export interface NodeFacts extends Node {
   readonly ready: boolean;
+  /** Its kubelet is well, and waits only for a pod network. */
+  readonly awaitsNetwork: boolean;
+  readonly runtimeVersion: string;
   readonly kernelVersion: string;
   readonly kubeletVersion: string;
   readonly kubeletPort: number;
 }
+
+/** Debian marks the version of a program whose source it has repacked, as in `1.7.24~ds1`. */
+export const hasDebianContainerd = ({ runtimeVersion }: NodeFacts): boolean =>
+  /^containerd:.*[~+]ds\d/.test(runtimeVersion);
 
 export async function listLinuxNodes(client: ApiClient, labelSelector?: string): Promise<NodeFacts[]> {
   const list = new Field(await client.get("/api/v1/nodes", { query: { labelSelector } }));
@@ -17,10 +24,12 @@ export async function listLinuxNodes(client: ApiClient, labelSelector?: string):
     const status = item.get("status");
     const conditions = status
       .get("conditions")
-      .list((entry) => `${entry.get("type").value}=${entry.get("status").value}`);
+      .list((entry) => `${entry.get("type").value}=${entry.get("status").value} ${entry.get("message").value}`);
     return {
       ...NODES.parse(item.value),
-      ready: conditions.includes("Ready=True"),
+      ready: conditions.some((condition) => condition.startsWith("Ready=True")),
+      awaitsNetwork: conditions.some((condition) => /^Ready=False.*NetworkPluginNotReady/.test(condition)),
+      runtimeVersion: String(status.get("nodeInfo").get("containerRuntimeVersion").value ?? ""),
       kernelVersion: String(status.get("nodeInfo").get("kernelVersion").value ?? ""),
       kubeletVersion: String(status.get("nodeInfo").get("kubeletVersion").value ?? ""),
       kubeletPort: Number(status.get("daemonEndpoints").get("kubeletEndpoint").get("Port").value) || 10250,

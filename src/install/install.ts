@@ -3,8 +3,9 @@ import { Field } from "../cluster/resources/field.ts";
 import { dnsName, labels } from "../cluster/resources/values.ts";
 import { errorMessage, UsageError } from "../model/errors.ts";
 import { discoverApiAddress, parseApiAddress } from "./api-address.ts";
+import { hasDebianContainerd, listLinuxNodes } from "./cluster-facts.ts";
 import { installObjects, toYaml } from "./manifests/index.ts";
-import { PROFILES, type Profile, type ProfileName } from "./profiles.ts";
+import { DEBIAN_CNI_BIN_DIR, PROFILES, type Profile, type ProfileName } from "./profiles.ts";
 import type { InstallSettings } from "./settings.ts";
 
 export interface InstallFlags
@@ -17,11 +18,12 @@ export interface InstallFlags
   readonly keepLoopback?: boolean;
   readonly cniConfDir?: string;
   readonly cniBinDir?: string;
+  readonly secondCniBinDir?: string;
   readonly nodeSelector?: string;
   readonly with: readonly string[];
 }
 
-/** Gives the YAML to apply. It asks the cluster only for the API address, and only if no flag gives it. */
+/** Gives the YAML to apply. It asks the cluster nothing if a flag or the profile gives the API address. */
 export async function renderInstall(flags: InstallFlags, tell: (note: string) => void): Promise<string> {
   const profile: Profile = PROFILES[flags.profile];
   const stated = flags.apiServer ?? profile.apiServer;
@@ -33,12 +35,15 @@ export async function renderInstall(flags: InstallFlags, tell: (note: string) =>
     keepLoopback: flags.keepLoopback ?? false,
     cniConfDir: checked("--cni-conf-dir", flags.cniConfDir ?? profile.cniConfDir, folder),
     cniBinDir: checked("--cni-bin-dir", flags.cniBinDir ?? profile.cniBinDir, folder),
+    secondCniBinDir: checked("--second-cni-bin-dir", flags.secondCniBinDir, (field) => field.optional(folder)),
     runtimeEndpoint: profile.runtimeEndpoint,
     nodeSelector: checked("--node-selector", pairsOf(flags.nodeSelector), labels),
     parts: flags.with,
   };
-  const apiServer = stated === undefined ? await askCluster(flags, tell) : parseApiAddress(stated);
-  return toYaml(installObjects({ ...settings, apiServer }));
+  const found = stated === undefined ? await askCluster(flags, tell) : { apiServer: parseApiAddress(stated) };
+  const second = settings.secondCniBinDir ?? found.secondCniBinDir;
+  const secondCniBinDir = second === settings.cniBinDir ? undefined : second;
+  return toYaml(installObjects({ ...settings, apiServer: found.apiServer, secondCniBinDir }));
 }
 
 function checked<T>(flag: string, value: unknown, read: (field: Field) => T): T {
@@ -61,7 +66,10 @@ function pairsOf(selector: string | undefined): Record<string, string> {
   return Object.fromEntries(pairs);
 }
 
-async function askCluster(flags: InstallFlags, tell: (note: string) => void): Promise<URL> {
+async function askCluster(
+  flags: InstallFlags,
+  tell: (note: string) => void,
+): Promise<Pick<InstallSettings, "apiServer" | "secondCniBinDir">> {
   const refuse = (reason: string): never => {
     throw new UsageError(
       `${reason}\nGive --api-server https://HOST:PORT: the address at which nodes reach the API server with no Service.`,
@@ -69,12 +77,17 @@ async function askCluster(flags: InstallFlags, tell: (note: string) => void): Pr
   };
   const kubeconfig = userKubeconfig(flags.kubeconfig) ?? refuse("There is no kubeconfig to find the cluster by.");
   const client = await openUserClient(kubeconfig, flags.context);
-  const found = await discoverApiAddress(client)
+  const [found, nodes] = await Promise.all([discoverApiAddress(client), listLinuxNodes(client).catch(() => [])])
     .catch((error) => refuse(errorMessage(error)))
     .finally(() => client.close());
   if (!found) return refuse("The cluster does not say where its API server is.");
   tell(`Agents will reach the API at ${found.url.origin}, from ${found.origin}. --api-server overrides that.`);
   if (found.oneOfSeveral)
     tell("That is one of several API servers. Give their load balancer's address, if there is one.");
-  return found.url;
+  const allDebian = nodes.length > 0 && nodes.every(hasDebianContainerd);
+  if (!allDebian || flags.cniBinDir || flags.secondCniBinDir) return { apiServer: found.url };
+  tell(
+    `The nodes run Debian's containerd, so the plugin also goes in ${DEBIAN_CNI_BIN_DIR}. --cni-bin-dir overrides that.`,
+  );
+  return { apiServer: found.url, secondCniBinDir: DEBIAN_CNI_BIN_DIR };
 }

@@ -23,6 +23,7 @@ export interface InstallSettings {
   readonly keepLoopback: boolean;
   readonly cniConfDir: string;
   readonly cniBinDir: string;
+  readonly secondCniBinDir?: string | undefined;
   /** The container runtime's socket, where it is not in a usual place. */
   readonly runtimeEndpoint: string | undefined;
   readonly nodeSelector: Readonly<Record<string, string>>;

@@ -1,5 +1,6 @@
 import type { ApiClient } from "../../cluster/api-client.ts";
 import { openUserClient, userKubeconfig } from "../../cluster/open.ts";
+import { waitFor } from "../../host/wait.ts";
 import { type Address, familyOf } from "../../model/address.ts";
 import { errorMessage, UsageError } from "../../model/errors.ts";
 import { listLinuxNodes, type NodeFacts } from "../cluster-facts.ts";
@@ -34,12 +35,11 @@ export async function check(flags: CheckFlags): Promise<number> {
   const kubeconfig = userKubeconfig(flags.kubeconfig);
   if (!kubeconfig) throw new UsageError("There is no kubeconfig. Give --kubeconfig FILE.");
   const client = await openUserClient(kubeconfig, flags.context);
-  const [nodes, image] = await Promise.all([
-    listLinuxNodes(client, flags.nodeSelector),
-    flags.image ?? agentImage(client),
-  ]).catch((error) => {
-    throw new UsageError(errorMessage(error));
-  });
+  const [nodes, image] = await Promise.all([settledNodes(client, flags), flags.image ?? agentImage(client)]).catch(
+    (error) => {
+      throw new UsageError(errorMessage(error));
+    },
+  );
   if (nodes.length === 0) throw new UsageError("There is no Linux node to check.");
 
   const interruption = new AbortController();
@@ -58,6 +58,19 @@ export async function check(flags: CheckFlags): Promise<number> {
     });
     client.close();
   }
+}
+
+/** Just after an install, nodes take a moment to notice their pod network. */
+async function settledNodes(client: ApiClient, { nodeSelector, timeout }: CheckFlags): Promise<NodeFacts[]> {
+  const list = (): Promise<NodeFacts[]> => listLinuxNodes(client, nodeSelector);
+  const settled = (nodes: readonly NodeFacts[]): boolean => !nodes.some(({ awaitsNetwork }) => awaitsNetwork);
+  const nodes = await list();
+  if (settled(nodes)) return nodes;
+  console.error("Waiting for nodes that have no pod network yet.");
+  const patience = { timeoutMs: timeout, intervalMs: 2000 };
+  // Those that are still waiting after that are reported as not Ready.
+  await waitFor("the nodes", async () => settled(await list()), patience).catch(() => undefined);
+  return list();
 }
 
 /** The agents' image is already on every node, so test pods need no registry. */

@@ -29,13 +29,14 @@ function rules({ services }: InstallSettings): Rule[] {
   ];
 }
 
-function hostFolders({ cniConfDir, cniBinDir, datapath }: InstallSettings): HostFolder[] {
+function hostFolders({ cniConfDir, cniBinDir, secondCniBinDir, datapath }: InstallSettings): HostFolder[] {
   return [
     { name: "run", path: "/run/holdfast" },
     { name: "state", path: "/var/lib/holdfast" },
     { name: "log", path: LOG_DIRECTORY },
     { name: "cni-conf", path: cniConfDir },
     { name: "cni-bin", path: cniBinDir },
+    ...(secondCniBinDir ? [{ name: "second-cni-bin", path: secondCniBinDir }] : []),
     // The runtime mounts each pod's namespace here after we have started.
     { name: "netns", path: "/var/run/netns", mountPropagation: "HostToContainer" },
     // A container's own /proc/sys is read-only unless it is privileged.
@@ -51,6 +52,7 @@ function agentArguments(settings: InstallSettings): string[] {
     `--routing=${settings.routing}`,
     `--cni-conf-dir=${settings.cniConfDir}`,
     `--cni-bin-dir=${settings.cniBinDir}`,
+    ...(settings.secondCniBinDir ? [`--second-cni-bin-dir=${settings.secondCniBinDir}`] : []),
     `--log-dir=${LOG_DIRECTORY}`,
     "--proc-sys=/host/proc/sys",
     ...(settings.services ? [] : ["--no-services"]),

@@ -2,7 +2,8 @@ import type { ApiClient } from "../../cluster/api-client.ts";
 import { Field } from "../../cluster/resources/field.ts";
 import { contains, familyOf, overlaps } from "../../model/address.ts";
 import { type ApiAddress, discoverApiAddress } from "../api-address.ts";
-import { listLinuxNodes, type NodeFacts } from "../cluster-facts.ts";
+import { hasDebianContainerd, listLinuxNodes, type NodeFacts } from "../cluster-facts.ts";
+import { DEBIAN_CNI_BIN_DIR } from "../profiles.ts";
 import { type Finding, finding, isOldKernel, OLD_KERNEL_ADVICE, someOf } from "./finding.ts";
 
 export interface ClusterFacts {
@@ -46,6 +47,7 @@ export function checkCluster(facts: ClusterFacts): Finding[] {
     ...checkAddresses(facts),
     ...(isK3s ? checkK3s(facts.k3sServers) : [checkApiAddress(facts.apiAddress), checkKubeProxy(facts.daemons)]),
     ...checkOtherNetworks(facts.daemons),
+    ...checkCniFolders(facts.nodes),
     ...checkKernels(facts.nodes),
   ];
 }
@@ -146,6 +148,17 @@ function checkOtherNetworks(daemons: readonly string[]): Finding[] {
       : finding("other-network", "ok", "No DaemonSet of a known pod network is running."),
     ...(daemons.some((name) => name.includes("multus")) ? [finding("multus", "ok", MULTUS_ADVICE)] : []),
   ];
+}
+
+function checkCniFolders(nodes: readonly NodeFacts[]): Finding[] {
+  const debian = nodes.filter(hasDebianContainerd).map(({ name }) => name);
+  if (debian.length === 0) return [];
+  const flag = `--second-cni-bin-dir=${DEBIAN_CNI_BIN_DIR}`;
+  const fact = `Debian's containerd, on ${someOf(debian)}, looks in ${DEBIAN_CNI_BIN_DIR} unless its config was replaced.`;
+  // On other systems /usr may be read-only, and the agent's pod would not start.
+  return debian.length === nodes.length
+    ? [finding("cni-folders", "ok", `${fact} The plugin will go there too.`, flag)]
+    : [finding("cni-folders", "warning", `${fact} Add ${flag} if /usr is writable on every node.`)];
 }
 
 function checkKernels(nodes: readonly NodeFacts[]): Finding[] {

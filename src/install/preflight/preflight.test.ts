@@ -16,10 +16,12 @@ describe("a cluster", () => {
     internalAddresses: [`192.0.2.${number}`],
     kernelVersion: "6.1.0-18-amd64",
     kubeletVersion: "v1.34.3",
+    runtimeVersion: "containerd://2.1.4",
     ...fields,
   });
   const apiAddress = { url: new URL("https://api:6443"), origin: "here", oneOfSeveral: false };
   const API = "--api-server=https://api:6443";
+  const debian = node(1, { runtimeVersion: "containerd://1.7.24~ds1" });
   const k3s = [node(1, { kubeletVersion: "v1.31.4+k3s1" })];
 
   test.each([
@@ -37,6 +39,8 @@ describe("a cluster", () => {
     ],
     ["with kube-proxy", { daemons: ["kube-system/kube-proxy"] }, ["warning kube-proxy", API, "--no-services"]],
     ["with flannel", { daemons: ["kube-flannel/kube-flannel-ds"] }, ["blocker other-network", API]],
+    ["on Debian", { nodes: [debian] }, [API, "--second-cni-bin-dir=/usr/lib/cni"]],
+    ["partly on Debian", { nodes: [debian, node(2)] }, ["warning cni-folders", API]],
     ["with Multus", { daemons: ["kube-system/kube-multus-ds"] }, [API]],
     ["with an old kernel", { nodes: [node(1, { kernelVersion: "5.4.0" })] }, ["warning kernel-version", API]],
     [

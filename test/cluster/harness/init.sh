@@ -19,7 +19,7 @@ if [[ -e /sys/fs/cgroup/cgroup.controllers ]]; then
   sed 's/[^ ]*/+&/g' /sys/fs/cgroup/cgroup.controllers >/sys/fs/cgroup/cgroup.subtree_control
 fi
 
-for folder in etc opt; do
+for folder in etc opt usr/lib/cni; do
   mkdir -p "$disk/$folder" "$disk/$folder.work"
   mount -t overlay overlay -o "lowerdir=/$folder,upperdir=$disk/$folder,workdir=$disk/$folder.work" "/$folder"
 done

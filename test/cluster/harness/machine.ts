@@ -21,8 +21,8 @@ const REBOOT_STATUS = 42;
 const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
 
 /**
- * A pretend machine: its own network, processes, /run, and lasting /etc, /opt, /var/lib and /var/log. The rest of the
- * filesystem is the real machine's, so write nowhere else.
+ * A pretend machine: its own network, processes, /run, and lasting /etc, /opt, /usr/lib/cni, /var/lib and /var/log.
+ * The rest of the filesystem is the real machine's, so write nowhere else.
  */
 export class Machine {
   readonly name: string;
