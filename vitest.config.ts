@@ -29,7 +29,7 @@ export default defineConfig({
         test: {
           name: "quick",
           include: ["src/**/*.test.ts", "scripts/**/*.test.ts", "bench/**/*.test.ts", "test/**/*.test.ts"],
-          exclude: ["test/cluster/**"],
+          exclude: ["test/cluster/**", "test/vm/**"],
           ...QUICK_LIMITS,
         },
       },
@@ -59,6 +59,18 @@ export default defineConfig({
           testTimeout: 900_000,
           hookTimeout: 900_000,
           expect: { requireAssertions: true, poll: { timeout: 180_000, interval: 500 } },
+        },
+      },
+      {
+        oxc,
+        test: {
+          name: "vm",
+          include: ["test/vm/**/*.test.ts"],
+          env: { CLUSTER_PATIENCE_MS: "300000" },
+          fileParallelism: false,
+          testTimeout: 900_000,
+          hookTimeout: 900_000,
+          expect: { requireAssertions: true, poll: { timeout: 240_000, interval: 2000 } },
         },
       },
       ...["ovs", "mixed"].map((datapath) => ({

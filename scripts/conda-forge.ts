@@ -1,10 +1,8 @@
 import { spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { findProgram } from "../src/host/programs.ts";
-
-export const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "holdfast");
+import { CACHE } from "./cache.ts";
 
 /** Where the programs of that name are, once installed. */
 export const condaBin = (name: string): string => join(CACHE, name, "bin");

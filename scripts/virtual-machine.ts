@@ -10,10 +10,11 @@ import {
   rmSync,
   writeFileSync,
 } from "node:fs";
-import { homedir, tmpdir } from "node:os";
+import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { findProgram, systemPath } from "../src/host/programs.ts";
+import { CACHE } from "./cache.ts";
 import { type Need, program } from "./system-packages.ts";
 
 export const VIRTUAL_MACHINE_NEEDS: readonly Need[] = [
@@ -22,7 +23,7 @@ export const VIRTUAL_MACHINE_NEEDS: readonly Need[] = [
   program("depmod", "kmod"),
 ];
 
-const KERNEL = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "holdfast", "debian-kernel");
+const KERNEL = join(CACHE, "debian-kernel");
 const BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay"];
 const STATUS_MARK = "holdfast-guest-status:";
 

@@ -1,8 +1,8 @@
 import { mkdirSync, rmdirSync } from "node:fs";
 import { join } from "node:path";
+import { cacheFolder, ensureCached } from "../cache.ts";
+import { bootstrap } from "../debian.ts";
 import { KUBERNETES_BIN } from "../kubernetes-programs.ts";
-import { cacheFolder, ensureCached } from "./cache.ts";
-import { bootstrap } from "./debian.ts";
 import { type Kind, packagesOf } from "./kinds.ts";
 
 /** A small initrd, since unpacking it is a good part of an emulated boot. */
@@ -15,13 +15,15 @@ const BEFORE_PACKAGES = `mkdir -p "$1/etc/initramfs-tools/conf.d" "$1/usr/share/
  * A test starts containerd and firewalld itself, once it has configured them.
  */
 const FINISH = `cd "$root"
-  rm -f etc/systemd/system/timers.target.wants/* etc/resolv.conf etc/hostname etc/machine-id etc/fstab
+  rm -f etc/systemd/system/timers.target.wants/* etc/systemd/system/*.wants/podman* etc/hostname etc/resolv.conf
+  : >etc/resolv.conf; : >etc/machine-id; echo "/dev/vda / ext4 defaults 0 1" >etc/fstab
   rm -f etc/systemd/system/*.wants/firewalld.service etc/systemd/system/dbus-org.fedoraproject.FirewallD1.service
-  chroot . systemctl --quiet enable systemd-networkd
+  chroot . systemctl --quiet enable systemd-networkd systemd-network-generator
   chroot . systemctl --quiet disable containerd systemd-networkd-wait-online
   chroot . systemctl --quiet mask systemd-hwdb-update systemd-journal-catalog-update ldconfig e2scrub_reap getty.target
-  mkdir -p opt/cni/bin etc/cni/net.d
-  cp usr/lib/cni/loopback opt/cni/bin/
+  ssh-keygen -q -t ed25519 -N "" -C "" -f ../key
+  install -D -m 600 ../key.pub root/.ssh/authorized_keys
+  printf '%s\\n' 'UsePAM no' 'MaxSessions 100' >etc/ssh/sshd_config.d/tests.conf
   cp "${KUBERNETES_BIN}/kubelet" "${KUBERNETES_BIN}/kube-proxy" usr/bin/
   cp boot/vmlinuz-* ../kernel
   cp boot/initrd.img-* ../initrd
@@ -33,7 +35,7 @@ const optionsOf = (kind: Kind): string[] => [
   `--essential-hook=${BEFORE_PACKAGES}`,
 ];
 
-/** Holds `kernel`, `initrd` and `disk`, a sparse ext4 image. */
+/** Holds `kernel`, `initrd`, root's SSH `key`, and `disk`, a sparse ext4 image. */
 export const diskFolder = (kind: Kind): string => cacheFolder(kind, [optionsOf(kind), FINISH]);
 
 export function ensureDisk(kind: Kind): void {

@@ -35,8 +35,16 @@ export interface ClusterOptions {
   readonly kubeletConfig?: object;
 }
 
+/** Where a machine goes: its number on the underlay, and a folder for its disk. */
+export interface Place {
+  readonly name: string;
+  readonly host: number;
+  readonly directory: string;
+  readonly underlay: Underlay;
+}
+
 /** Generous, because a cluster shares a few cores with other tests. */
-export const PATIENCE = { timeoutMs: 180_000, intervalMs: 200 };
+export const PATIENCE = { timeoutMs: Number(process.env.CLUSTER_PATIENCE_MS ?? 180_000), intervalMs: 200 };
 const API_PORT = 6443;
 const FIRST_HOST = 10;
 
@@ -90,6 +98,21 @@ export class Cluster extends Administrator {
   async addNode(): Promise<Machine> {
     const node = await this.#prepareNode();
     await this.#join(node);
+    return node;
+  }
+
+  /** As `addNode`, for a machine of another sort, which `start` gives with its runtime running. */
+  async adoptNode<M extends Machine>(start: (place: Place) => Promise<M>, kubeletConfig: object): Promise<M> {
+    const number = this.nodes.length + 1;
+    const node = await start({
+      name: `node${number}`,
+      host: FIRST_HOST + number,
+      directory: this.#directory,
+      underlay: this.#underlay,
+    });
+    this.nodes.push(node);
+    for (const archive of this.#images) await importImage(node, archive);
+    await this.#join(node, kubeletConfig);
     return node;
   }
 
@@ -198,8 +221,8 @@ export class Cluster extends Administrator {
     return node;
   }
 
-  async #join(node: Machine): Promise<void> {
-    const { dualStack = false, kubeletConfig, kubeProxy = "none" } = this.#options;
+  async #join(node: Machine, kubeletConfig = this.#options.kubeletConfig): Promise<void> {
+    const { dualStack = false, kubeProxy = "none" } = this.#options;
     await startKubelet(node, this.pki, dualStack, kubeletConfig);
     await this.subnetOf(node);
     await this.setKubeProxy(kubeProxy, [node]);

@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { KUBERNETES_BIN } from "../../../scripts/kubernetes-programs.ts";
 import type { ClusterCgroups } from "../../../scripts/test-cgroups.ts";
 import { replaceFile } from "../../../src/host/files.ts";
-import { attempt, type Outcome, type RunOptions, run } from "./run.ts";
+import { attempt, type Outcome, quoted, type RunOptions, run } from "./run.ts";
 import type { Underlay } from "./underlay.ts";
 
 const HERE = dirname(fileURLToPath(import.meta.url));
@@ -17,8 +17,6 @@ const ENVIRONMENT = {
   ETCD_UNSUPPORTED_ARCH: process.arch,
 };
 const REBOOT_STATUS = 42;
-
-const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
 
 /**
  * A pretend machine: its own network, processes, /run, and lasting /etc, /opt, /usr/lib/cni, /var/lib and /var/log.
@@ -32,6 +30,8 @@ export class Machine {
   boots = 0;
   /** Runs on every boot, before the units start. */
   readonly bootSteps: (() => Promise<unknown>)[] = [];
+  /** Takes an image archive on its input. */
+  readonly importCommand = "ctr --namespace=k8s.io images import -";
   readonly #host: number;
   readonly #disk: string;
   readonly #underlay: Underlay;

@@ -1,12 +1,12 @@
 /** What runs on a node besides Holdfast: containerd, the kubelet, and on request kube-proxy and the reference plugins. */
 import { existsSync, mkdirSync, readFileSync } from "node:fs";
 import { waitFor } from "../../../src/host/wait.ts";
-import { KUBE_PROXY_RESTRAINTS, kubernetesProgram } from "./control-plane.ts";
+import { KUBE_PROXY_RESTRAINTS } from "./control-plane.ts";
 import { PAUSE_IMAGE } from "./images.ts";
 import type { Machine } from "./machine.ts";
 import type { Pki } from "./pki.ts";
 
-export type ProxyMode = "iptables" | "nftables" | "none";
+export type ProxyMode = "iptables" | "nftables" | "ipvs" | "none";
 
 export const PKI_DIRECTORY = "/etc/kubernetes/pki";
 export const STOCK_CNI_CONFIG = "/etc/cni/net.d/20-bridge.conflist";
@@ -40,7 +40,7 @@ export async function startContainerd(node: Machine): Promise<void> {
 }
 
 export async function importImage(node: Machine, archive: Uint8Array): Promise<void> {
-  await node.exec(["ctr", "--namespace=k8s.io", "images", "import", "-"], { input: archive });
+  await node.exec(node.importCommand, { input: archive });
 }
 
 export async function startKubelet(node: Machine, pki: Pki, dualStack: boolean, overrides: object = {}): Promise<void> {
@@ -71,7 +71,7 @@ export async function startKubelet(node: Machine, pki: Pki, dualStack: boolean, 
   };
   node.writeFile("/var/lib/kubelet/config.yaml", `${JSON.stringify(config, null, 2)}\n`);
   await node.addUnit("kubelet", [
-    kubernetesProgram("kubelet"),
+    "kubelet",
     "--config=/var/lib/kubelet/config.yaml",
     `--kubeconfig=${identity}.conf`,
     `--node-ip=${dualStack ? `${node.address},${node.address6}` : node.address}`,
@@ -81,12 +81,11 @@ export async function startKubelet(node: Machine, pki: Pki, dualStack: boolean, 
 
 export async function setKubeProxy(node: Machine, mode: ProxyMode, podCidrs: string): Promise<void> {
   await node.removeUnit("kube-proxy");
-  const program = kubernetesProgram("kube-proxy");
   // It exits with an error on kernels without IPVS, having cleaned up the rest.
-  if (node.log("kube-proxy")) await node.attempt([program, "--cleanup"]);
+  if (node.log("kube-proxy")) await node.attempt(["kube-proxy", "--cleanup"]);
   if (mode === "none") return;
   await node.addUnit("kube-proxy", [
-    program,
+    "kube-proxy",
     `--kubeconfig=${PKI_DIRECTORY}/kube-proxy.conf`,
     `--proxy-mode=${mode}`,
     `--cluster-cidr=${podCidrs}`,

@@ -12,6 +12,8 @@ export interface Outcome {
   readonly stderr: string;
 }
 
+export const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
+
 /** Runs a program to its end, whatever its exit status. */
 export function attempt(command: readonly string[], options: RunOptions = {}): Promise<Outcome> {
   const [program = "", ...args] = command;

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { CACHE } from "../../../scripts/conda-forge.ts";
+import { CACHE } from "../../../scripts/cache.ts";
 import { TARBALL_DIRECTORY, upkeepTarball } from "../../../scripts/upkeep-tarball.ts";
 
 /**

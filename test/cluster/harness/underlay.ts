@@ -63,6 +63,13 @@ export class Underlay {
     );
   }
 
+  /** A port for a virtual machine, which configures its own end. */
+  async addTap(host: number): Promise<{ tap: string; mac: string }> {
+    const tap = this.#port(host);
+    await batch([`tuntap add ${tap} mode tap`, `link set ${tap} master ${this.#bridge} up`]);
+    return { tap, mac: this.#mac(host) };
+  }
+
   async setConnected(host: number, connected: boolean): Promise<void> {
     await batch([`link set ${this.#port(host)} ${connected ? `master ${this.#bridge}` : "nomaster"}`]);
   }

@@ -1,6 +1,6 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { systemPath } from "../../src/host/programs.ts";
-import { stop } from "../conda-forge.ts";
+import { systemPath } from "../src/host/programs.ts";
+import { stop } from "./conda-forge.ts";
 
 const output = (program: string, ...args: string[]): string => execFileSync(program, args, { encoding: "utf8" });
 

@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs"
 import { homedir } from "node:os";
 import { join } from "node:path";
 
-const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "holdfast", "vm");
+export const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "holdfast");
 
 /** The folder for something that is slow to build. A different recipe gets a different folder. */
 export function cacheFolder(name: string, recipe: unknown): string {
