@@ -68,7 +68,7 @@ export class NftablesPolicy {
         rules: [REPLIES, FROM_NODE, NEIGHBOUR_DISCOVERY, ...rules(direction)],
       });
     }
-    this.ruleset.defineChain("policy_egress_to_node", {
+    this.ruleset.defineChain("policy_egress_input", {
       hook: { type: "filter", name: "input", priority: AFTER_IPVS },
       rules: [REPLIES, NEIGHBOUR_DISCOVERY, ...rules("egress")],
     });
