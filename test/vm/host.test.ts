@@ -1,0 +1,98 @@
+/** What a distribution's own kernel and services do to the pod network. */
+import { beforeAll, expect, onTestFinished, test } from "vitest";
+import { CAUSES } from "../../src/model/causes/index.ts";
+import { applyInstall, installHoldfast, rolledOut } from "../cluster/harness/holdfast.ts";
+import { urlOf, waitForPods, web, webPodSpec } from "../cluster/harness/workloads.ts";
+import { KIND, ON_NODE, useSite } from "./harness/site.ts";
+import { answers, expectTraffic, serviceUrl, startPods } from "./harness/traffic.ts";
+
+const site = useSite();
+let pair;
+
+beforeAll(async () => {
+  await installHoldfast(site.cluster);
+  pair = await startPods(site);
+});
+
+const status = async () => JSON.parse(await site.node.exec([ON_NODE, "status", "--json"]));
+const problems = async () => (await status()).problems.map(({ cause }) => cause);
+
+async function preflight(check) {
+  const { stdout } = await site.node.attempt([ON_NODE, "preflight", "--node", "--json"]);
+  return JSON.parse(stdout).findings.filter((finding) => finding.check === check);
+}
+
+test("preflight warns of systemd-networkd, whose restart does remove a route, until its advice is taken", async () => {
+  const { node } = site;
+  const [{ level, detail }] = await preflight("network-manager");
+  expect(level).toBe("warning");
+  await node.systemctl("restart", "systemd-networkd");
+  await expect.poll(async () => (await status()).repairs).toMatchObject([{ cause: "routes-damaged" }]);
+  await expectTraffic(site);
+  const [, setting, section, path] = /Set (\S+) under (\S+) in (\S+)\.$/.exec(detail);
+  node.writeFile(path, `${section}\n${setting}\n`);
+  expect(await preflight("network-manager")).toMatchObject([{ level: "ok" }]);
+});
+
+test("the neighbour table is nearly full by the entries that its limit counts, and not by permanent ones", async () => {
+  const { node } = site;
+  const add = (link, state) => {
+    const entry = (index) =>
+      `neighbour add 198.18.${index >> 8}.${index & 255} dev ${link} lladdr 2:0:0:0:0:1 nud ${state}`;
+    const lines = [`link add ${link} up type dummy`, ...Array.from({ length: 950 }, (_, index) => entry(index))];
+    return node.exec("ip -batch -", { input: lines.join("\n") });
+  };
+  onTestFinished(() => node.exec("ip link delete fixed; ip link delete learnt || true").then(() => {}));
+  await add("fixed", "permanent");
+  await add("learnt", "noarp");
+  await expect.poll(problems).toEqual(["neighbour-table-full"]);
+  await node.exec("ip link delete learnt");
+  await expect.poll(problems).toEqual([]);
+});
+
+test.runIf(KIND === "trixie")(
+  "preflight and the agent name firewalld until the remedy is applied, and then pods work",
+  async () => {
+    const { node } = site;
+    onTestFinished(() => node.systemctl("stop", "firewalld"));
+    const warnings = async () => (await preflight("firewall")).filter(({ detail }) => detail.includes("firewalld"));
+    await node.exec("systemctl start firewalld; firewall-cmd --permanent --add-port=10250/tcp; firewall-cmd --reload");
+    await expect.poll(problems).toContain("firewall-blocks");
+    expect(await warnings()).toMatchObject([{ level: "warning" }]);
+    expect(await answers(site, pair.far, urlOf(pair.near.address))).toEqual([""]);
+
+    await node.exec(/`(firewall-cmd.*)`/.exec(CAUSES["firewall-blocks"].remedy)[1]);
+    await expectTraffic(site);
+    await expect.poll(problems).toEqual([]);
+    expect(await warnings()).toEqual([]);
+  },
+);
+
+test("policy judges Service traffic that kube-proxy carries with IPVS", async () => {
+  const { cluster, node, peer } = site;
+  await applyInstall(cluster, "--no-services");
+  await cluster.setKubeProxy("ipvs", [node]);
+  await cluster.setKubeProxy("iptables", [peer]);
+  await cluster.apply(web("client", 1, webPodSpec({ nodeName: node.name })));
+  await rolledOut(cluster);
+  const [client] = await waitForPods(cluster, "app=client", 1);
+  const urls = [await serviceUrl(site, "near"), await serviceUrl(site, "far")];
+  const expectAnswers = (...pods) =>
+    expect.poll(() => answers(site, client, ...urls)).toEqual(pods.map((pod) => pod?.name ?? ""));
+  const app = (name) => ({ podSelector: { matchLabels: { app: name } } });
+  const enforce = (spec) =>
+    cluster.apply({ apiVersion: "networking.k8s.io/v1", kind: "NetworkPolicy", metadata: { name: "rule" }, spec });
+  await expectAnswers(pair.near, pair.far);
+  expect(await node.exec("ipvsadm --list --connection --numeric")).toContain(client.address);
+
+  await enforce({ ...app("near"), policyTypes: ["Ingress"] });
+  await expectAnswers(undefined, pair.far);
+  expect(await node.exec(["curl", "--silent", "--max-time", "10", urls[0]])).toBe(`${pair.near.name}\n`);
+  await enforce({ ...app("near"), policyTypes: ["Ingress"], ingress: [{ from: [app("client")] }] });
+  await expectAnswers(pair.near, pair.far);
+  await enforce({ ...app("client"), policyTypes: ["Egress"], egress: [{ to: [app("near")] }] });
+  await expectAnswers(pair.near, undefined);
+  const notNear = { ipBlock: { cidr: "0.0.0.0/0", except: [`${pair.near.address}/32`] } };
+  await enforce({ ...app("client"), policyTypes: ["Egress"], egress: [{ to: [notNear] }] });
+  await expectAnswers(undefined, pair.far);
+});
