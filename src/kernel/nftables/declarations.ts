@@ -34,7 +34,7 @@ const NFTA_SET_FIELD_LEN = 1;
 const NFTA_SET_ELEM = { KEY: 1, FLAGS: 3, USERDATA: 6 } as const;
 const NFTA_SET_ELEM_LIST_SET_ID = 4;
 const NFT_SET_ELEM_INTERVAL_END = 1;
-const NFTA_EXPR_NAME = 1;
+const NFTA_EXPR = { NAME: 1, DATA: 2 } as const;
 const NFTA_CHAIN = { HOOK: 4, POLICY: 5, TYPE: 7 } as const;
 const NFTA_HOOK = { HOOKNUM: 1, PRIORITY: 2 } as const;
 const NFTA_RULE_EXPRESSIONS = 4;
@@ -75,8 +75,8 @@ export function declareSet(transaction: Transaction, name: string, spec: SetSpec
 }
 
 /** Gives the id by which the rest of the transaction can name the set. */
-function addSet(transaction: Transaction, name: string, spec: SetSpec, flags: number): number {
-  const { key, value, dynamicSize, counter } = spec;
+function addSet(transaction: Transaction, name: string, spec: SetSpec, flags: number, size = spec.dynamicSize): number {
+  const { key, value, counter } = spec;
   const id = transaction.nextSequence;
   transaction
     .describeNext(() => `the set ${name}`)
@@ -85,9 +85,10 @@ function addSet(transaction: Transaction, name: string, spec: SetSpec, flags: nu
       writer.u32be(NFTA_SET.KEY_TYPE, typeOf(key)).u32be(NFTA_SET.KEY_LEN, widthOf(key));
       if (value) writer.u32be(NFTA_SET.DATA_TYPE, typeOf(value));
       if (value && value[0] !== "verdict") writer.u32be(NFTA_SET.DATA_LEN, widthOf(value));
-      if (dynamicSize) writer.nested(NFTA_SET.DESC, () => writer.u32be(NFTA_SET_DESC.SIZE, dynamicSize));
+      if (size) writer.nested(NFTA_SET.DESC, () => writer.u32be(NFTA_SET_DESC.SIZE, size));
       if (flags & NFT_SET.CONCAT) writer.nested(NFTA_SET.DESC, () => describeFields(writer, key));
-      if (counter) writer.nested(NFTA_SET.EXPR, () => writer.text(NFTA_EXPR_NAME, "counter"));
+      if (counter)
+        writer.nested(NFTA_SET.EXPR, () => writer.text(NFTA_EXPR.NAME, "counter").nested(NFTA_EXPR.DATA, () => {}));
       // Byte orders only. nft also stores expressions here, and those are what crash an nft of another version.
       const orders = [userData(NFTNL_UDATA_SET_KEYBYTEORDER, byteOrderOf(key))];
       if (value) orders.push(userData(NFTNL_UDATA_SET_DATABYTEORDER, byteOrderOf(value)));
@@ -114,13 +115,13 @@ interface Boundary {
 function declareRanges(transaction: Transaction, ranges: readonly AddressRange[]): number {
   const family = ranges[0] ? familyOf(ranges[0].first) : 4;
   const flags = NFT_SET.ANONYMOUS | NFT_SET.CONSTANT | NFT_SET.INTERVAL;
-  const id = addSet(transaction, ANONYMOUS_SET, { key: [`ipv${family}`] }, flags);
   const boundaries = ranges.flatMap(({ first, last }): Boundary[] => {
     const after = toNumber(last) + 1n;
     const open = after === 1n << BigInt(bitsOf(family));
     return [{ value: toNumber(first), end: false, open }, ...(open ? [] : [{ value: after, end: true }])];
   });
   if (boundaries[0]?.value !== 0n) boundaries.unshift({ value: 0n, end: true });
+  const id = addSet(transaction, ANONYMOUS_SET, { key: [`ipv${family}`] }, flags, boundaries.length);
   const writeBoundary = (writer: Writer, { value, end, open }: Boundary): void => {
     writer.nested(NFTA_SET_ELEM.KEY, () => writer.bytes(NFTA_DATA_VALUE, toBytes(fromNumber(value, family))));
     if (end) writer.u32be(NFTA_SET_ELEM.FLAGS, NFT_SET_ELEM_INTERVAL_END);
