@@ -8,14 +8,14 @@ import { type Kind, packagesOf } from "./kinds.ts";
 /** A small initrd, since unpacking it is a good part of an emulated boot. */
 const BEFORE_PACKAGES = `mkdir -p "$1/etc/initramfs-tools/conf.d" "$1/usr/share/initramfs-tools/modules.d"
   printf 'MODULES=list\\nRESUME=none\\n' >"$1/etc/initramfs-tools/conf.d/small"
-  printf '%s\\n' virtio_pci virtio_blk ext4 crc32c >"$1/usr/share/initramfs-tools/modules.d/virtio"`;
+  printf '%s\\n' virtio_pci virtio_blk virtio_net ext4 crc32c >"$1/usr/share/initramfs-tools/modules.d/virtio"`;
 
 /**
  * Timers would start work in the middle of a drill, and the masked units only slow a boot down.
  * A test starts containerd and firewalld itself, once it has configured them.
  */
 const FINISH = `cd "$root"
-  rm -f etc/systemd/system/timers.target.wants/* etc/systemd/system/*.wants/podman* etc/hostname etc/resolv.conf
+  rm -f etc/systemd/system/timers.target.wants/* etc/systemd/system/*.wants/podman* etc/cni/net.d/* etc/hostname etc/resolv.conf
   : >etc/resolv.conf; : >etc/machine-id; echo "/dev/vda / ext4 defaults 0 1" >etc/fstab
   rm -f etc/systemd/system/*.wants/firewalld.service etc/systemd/system/dbus-org.fedoraproject.FirewallD1.service
   chroot . systemctl --quiet enable systemd-networkd systemd-network-generator

@@ -8,15 +8,16 @@ export interface NodeFacts extends Node {
   readonly ready: boolean;
   /** Its kubelet is well, and waits only for a pod network. */
   readonly awaitsNetwork: boolean;
+  readonly osImage: string;
   readonly runtimeVersion: string;
   readonly kernelVersion: string;
   readonly kubeletVersion: string;
   readonly kubeletPort: number;
 }
 
-/** Debian marks the version of a program whose source it has repacked, as in `1.7.24~ds1`. */
-export const hasDebianContainerd = ({ runtimeVersion }: NodeFacts): boolean =>
-  /^containerd:.*[~+]ds\d/.test(runtimeVersion);
+/** It may be Docker's build of containerd instead: the kubelet strips from the version what would tell them apart. */
+export const hasDebianContainerd = ({ osImage, runtimeVersion }: NodeFacts): boolean =>
+  osImage.startsWith("Debian") && runtimeVersion.startsWith("containerd:");
 
 export async function listLinuxNodes(client: ApiClient, labelSelector?: string): Promise<NodeFacts[]> {
   const list = new Field(await client.get("/api/v1/nodes", { query: { labelSelector } }));
@@ -29,6 +30,7 @@ export async function listLinuxNodes(client: ApiClient, labelSelector?: string):
       ...NODES.parse(item.value),
       ready: conditions.some((condition) => condition.startsWith("Ready=True")),
       awaitsNetwork: conditions.some((condition) => /^Ready=False.*NetworkPluginNotReady/.test(condition)),
+      osImage: String(status.get("nodeInfo").get("osImage").value ?? ""),
       runtimeVersion: String(status.get("nodeInfo").get("containerRuntimeVersion").value ?? ""),
       kernelVersion: String(status.get("nodeInfo").get("kernelVersion").value ?? ""),
       kubeletVersion: String(status.get("nodeInfo").get("kubeletVersion").value ?? ""),

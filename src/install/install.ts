@@ -87,7 +87,7 @@ async function askCluster(
   const allDebian = nodes.length > 0 && nodes.every(hasDebianContainerd);
   if (!allDebian || flags.cniBinDir || flags.secondCniBinDir) return { apiServer: found.url };
   tell(
-    `The nodes run Debian's containerd, so the plugin also goes in ${DEBIAN_CNI_BIN_DIR}. --cni-bin-dir overrides that.`,
+    `The nodes run containerd on Debian, so the plugin also goes in ${DEBIAN_CNI_BIN_DIR}. --cni-bin-dir overrides that.`,
   );
   return { apiServer: found.url, secondCniBinDir: DEBIAN_CNI_BIN_DIR };
 }

@@ -16,12 +16,13 @@ describe("a cluster", () => {
     internalAddresses: [`192.0.2.${number}`],
     kernelVersion: "6.1.0-18-amd64",
     kubeletVersion: "v1.34.3",
-    runtimeVersion: "containerd://2.1.4",
+    osImage: "Ubuntu 24.04.3 LTS",
+    runtimeVersion: "containerd://1.7.24",
     ...fields,
   });
   const apiAddress = { url: new URL("https://api:6443"), origin: "here", oneOfSeveral: false };
   const API = "--api-server=https://api:6443";
-  const debian = node(1, { runtimeVersion: "containerd://1.7.24~ds1" });
+  const debian = node(1, { osImage: "Debian GNU/Linux 13 (trixie)" });
   const k3s = [node(1, { kubeletVersion: "v1.31.4+k3s1" })];
 
   test.each([

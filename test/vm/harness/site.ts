@@ -64,7 +64,9 @@ export function useSite(): Site {
   });
   afterEach(async ({ task }) => {
     if (task.result?.state !== "fail") return;
-    const { stdout } = await site.node.attempt("journalctl --lines=60 | cut -c-400");
+    const { stdout } = await site.node.attempt(
+      "journalctl --lines=2000 | grep -v 'kubelet.*: I' | tail -n 30 | cut -c-500",
+    );
     console.error(`${await describeFailure(site.cluster)}\n--- journal\n${stdout}`);
   });
   afterAll(async () => {
