@@ -51,7 +51,7 @@ function dumpOwn<T>(socket: NetlinkSocket, what: string, request: Buffer, decode
 
 export interface FoundTable {
   readonly dormant: boolean;
-  /** How many chains, sets and other objects it holds. */
+  /** How many chains, named sets and other objects it holds. Anonymous sets are left out. */
   readonly use: number;
 }
 

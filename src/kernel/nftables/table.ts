@@ -144,7 +144,7 @@ export class NftTable {
     for (const set of this.sets.values()) {
       if (set !== "unwanted" && (doubt === "all" || doubt.has(set.name))) await this.observe(set);
     }
-    await this.readChainStates(table ? table.use - sets.length : 0);
+    await this.readChainStates(table ? table.use - named.length : 0);
   }
 
   private async observe(set: DesiredSet): Promise<void> {
