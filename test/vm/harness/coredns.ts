@@ -30,7 +30,7 @@ export async function startCoreDns({ cluster, node }: Site): Promise<void> {
     {
       ...rbac,
       kind: "ClusterRoleBinding",
-      roleRef: { kind: "ClusterRole", name: "coredns" },
+      roleRef: { apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: "coredns" },
       subjects: [{ kind: "ServiceAccount", namespace: "default", name: "coredns" }],
     },
     {
