@@ -70,7 +70,7 @@ export default defineConfig({
           fileParallelism: false,
           testTimeout: 900_000,
           hookTimeout: 900_000,
-          expect: { requireAssertions: true, poll: { timeout: 240_000, interval: 2000 } },
+          expect: { requireAssertions: true, poll: { timeout: 150_000, interval: 2000 } },
         },
       },
       ...["ovs", "mixed"].map((datapath) => ({

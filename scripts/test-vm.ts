@@ -22,7 +22,7 @@ const command = new Command("npm run test:vm --")
   .addOption(new Option("--kind <release>", "only this Debian release (default: each in turn)").choices(KINDS))
   .option("--short", "only the install test, on trixie")
   .option("--crio <program>", "run this CRI-O, with `pinns` beside it, in place of containerd; on trixie")
-  .option("--multus <folder>", "also test the Multus whose programs are in this folder")
+  .option("--multus <folder>", "also test Multus, from this checkout in which it has been built")
   .argument("[vitest arguments...]")
   .allowUnknownOption()
   .parse();

@@ -1,6 +1,7 @@
 import { runInSandbox } from "../src/lab/sandbox.ts";
 import { build } from "./bundle.ts";
 import { CLUSTER_NEEDS, ensureKubernetesPrograms } from "./kubernetes-programs.ts";
+import { ensureNftVersions } from "./nft-versions.ts";
 import { ensureSystemPackages, file, type Need, PRODUCT_NEEDS, program } from "./system-packages.ts";
 import { removeAbandonedCgroups } from "./test-cgroups.ts";
 
@@ -23,8 +24,11 @@ if (realCluster && process.getuid?.() !== 0) {
   console.error("These tests run kubelets, which need root for their cgroups. Run them with sudo.");
   process.exit(2);
 }
-await ensureSystemPackages(realCluster ? [...QUICK_NEEDS, ...CLUSTER_NEEDS] : QUICK_NEEDS);
-if (realCluster) ensureKubernetesPrograms();
+await ensureSystemPackages(realCluster ? [...QUICK_NEEDS, ...CLUSTER_NEEDS, program("mmdebstrap")] : QUICK_NEEDS);
+if (realCluster) {
+  ensureKubernetesPrograms();
+  ensureNftVersions();
+}
 await build();
 // The whole run lives in namespaces of its own, so no test can touch the machine's network or outlive the run.
 process.exitCode = await runInSandbox([

@@ -2,6 +2,8 @@
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { expect, onTestFinished } from "vitest";
+import { waitFor } from "../../../src/host/wait.ts";
+import { PATIENCE } from "../../cluster/harness/cluster.ts";
 import {
   clusterAddress,
   inPod,
@@ -57,10 +59,9 @@ export const serviceUrl = async ({ cluster }: Site, name: string): Promise<strin
   urlOf(await clusterAddress(cluster, name), 80);
 
 /** Waits until each pod reaches the other, by its address and through its Service. */
-export async function expectTraffic(site: Site): Promise<Pair> {
-  let pair!: Pair;
-  const silent = async (): Promise<string[]> => {
-    pair = await currentPods(site);
+export function expectTraffic(site: Site): Promise<Pair> {
+  const allAnswer = async (): Promise<Pair> => {
+    const pair = await currentPods(site);
     const paths = [];
     for (const [from, to] of [
       ["near", "far"],
@@ -70,10 +71,10 @@ export async function expectTraffic(site: Site): Promise<Pair> {
       const names = await answers(site, pair[from], ...urls);
       paths.push(...urls.filter((_, index) => names[index] !== pair[to].name).map((url) => `${from} -> ${url}`));
     }
-    return paths;
+    if (paths.length > 0) throw new Error(`No answer on ${paths.join(", ")}`);
+    return pair;
   };
-  await expect.poll(silent).toEqual([]);
-  return pair;
+  return waitFor("the pods to reach each other", allAnswer, { ...PATIENCE, intervalMs: 2000 });
 }
 
 /** Opens one TCP connection from the far pod through the Service `near`. The result checks that it still echoes. */
