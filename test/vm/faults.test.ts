@@ -3,7 +3,7 @@ import { agentPids, agents, installHoldfast, rolledOut } from "../cluster/harnes
 import { waitForPods, web, webPodSpec } from "../cluster/harness/workloads.ts";
 import { explainJournal, now } from "./harness/explain.ts";
 import { RUNTIME } from "./harness/runtimes.ts";
-import { ON_NODE, useSite } from "./harness/site.ts";
+import { agentStatus, ON_NODE, useSite } from "./harness/site.ts";
 import { expectTraffic, holdConnection, startPods } from "./harness/traffic.ts";
 
 const site = useSite();
@@ -15,7 +15,7 @@ beforeAll(async () => {
   pair = await startPods(site);
 });
 
-const status = async () => JSON.parse(await site.node.exec([ON_NODE, "status", "--json"]));
+const status = () => agentStatus(site);
 
 test("a stopped runtime is named by explain, and its return disturbs no pod", async () => {
   const { cluster, node } = site;

@@ -10,7 +10,7 @@ import { importImage } from "../cluster/harness/node-software.ts";
 import { run } from "../cluster/harness/run.ts";
 import { urlOf, waitForPods, web, webPodSpec } from "../cluster/harness/workloads.ts";
 import { RUNTIME } from "./harness/runtimes.ts";
-import { ON_NODE, useSite } from "./harness/site.ts";
+import { agentStatus, useSite } from "./harness/site.ts";
 import { answers, expectTraffic, holdConnection, startPods } from "./harness/traffic.ts";
 
 const CHECKOUT = process.env.VM_MULTUS;
@@ -43,7 +43,7 @@ function manifests(file) {
   return objects;
 }
 
-const status = async () => JSON.parse(await site.node.exec([ON_NODE, "status", "--json"]));
+const status = () => agentStatus(site);
 
 describe.for([
   ["thin", "multus-daemonset.yml", 200],

@@ -7,7 +7,7 @@ import { AGENT_SELECTOR, applyInstall, rolledOut } from "../cluster/harness/hold
 import { run } from "../cluster/harness/run.ts";
 import { duringStreams } from "../cluster/harness/stream.ts";
 import { urlOf } from "../cluster/harness/workloads.ts";
-import { KIND, ON_NODE, useSite } from "./harness/site.ts";
+import { agentStatus, KIND, useSite } from "./harness/site.ts";
 import { expectTraffic, holdConnection, serviceUrl, startPods } from "./harness/traffic.ts";
 
 const site = useSite();
@@ -32,7 +32,7 @@ beforeAll(async () => {
   pair = await startPods(site);
 });
 
-const status = async () => JSON.parse(await site.node.exec([ON_NODE, "status", "--json"]));
+const status = () => agentStatus(site);
 
 async function expectUnnoticed(change, version) {
   const expectOpen = await holdConnection(site, pair);

@@ -57,5 +57,5 @@ export const agentCrashed: Rule = {
   clearedBy: [holdfastReady, podReadyNow],
   symptoms: AGENT_DIES,
   // An agent that dies at its first commit never writes its CNI config.
-  causes: ["cni-not-installed"],
+  causes: ["cni-not-installed", "agent-down"],
 };

@@ -68,5 +68,5 @@ export const apiserverUnreachable: Rule = {
     crashLoop,
     agentDied,
   ],
-  causes: ["cni-not-installed", "pod-cidr-missing"],
+  causes: ["cni-not-installed", "pod-cidr-missing", "agent-down"],
 };

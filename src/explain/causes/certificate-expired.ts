@@ -101,5 +101,5 @@ export const certificateExpired: Rule = {
   clearedBy: [nodeRegistered, nodeTurnedReady],
   graceSeconds: 120,
   symptoms: ANYTHING,
-  causes: ["apiserver-unreachable", "restart-loop", "cni-unauthorized", "cni-not-installed"],
+  causes: ["apiserver-unreachable", "restart-loop", "cni-unauthorized", "cni-not-installed", "agent-down"],
 };

@@ -100,5 +100,5 @@ export const cgroupDriverMismatch: Rule = {
   ],
   clearedBy: [sandboxStarted, nodeTurnedReady],
   symptoms: ANYTHING,
-  causes: ["restart-loop", "apiserver-unreachable", "cni-not-installed"],
+  causes: ["restart-loop", "apiserver-unreachable", "cni-not-installed", "agent-down"],
 };

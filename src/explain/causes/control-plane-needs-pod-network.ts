@@ -122,5 +122,5 @@ export const controlPlaneNeedsPodNetwork: Rule = {
   graceSeconds: 90,
   background: [agentPodDeleted],
   symptoms: [podRefused, unitCrashes, ...AGENT_DIES, ...TRAFFIC_LOST],
-  causes: ["cni-not-installed"],
+  causes: ["cni-not-installed", "agent-down"],
 };

@@ -108,5 +108,6 @@ export const diskFull: Rule = {
     "cni-config-invalid",
     "cni-binary-missing",
     "cni-not-installed",
+    "agent-down",
   ],
 };

@@ -122,5 +122,5 @@ export const imageCorrupt: Rule = {
   graceSeconds: 60,
   background: [uncleanShutdown, rebooted],
   symptoms: [...AGENT_DIES, containerFailed, notRegistered, unitCrashes],
-  causes: ["sandbox-image-unavailable", "apiserver-unreachable", "cni-not-installed", "runtime-down"],
+  causes: ["sandbox-image-unavailable", "apiserver-unreachable", "cni-not-installed", "runtime-down", "agent-down"],
 };

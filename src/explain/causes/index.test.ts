@@ -5,8 +5,8 @@ import { RULES } from "./index.ts";
 
 const order = RULES.map(({ cause }) => cause);
 
-test("every node cause in the catalogue has one rule, as has the one that a dead agent cannot report", () => {
-  expect(order.toSorted()).toEqual([...Object.keys(NODE_CAUSES), "agent-crashed"].sort());
+test("every node cause in the catalogue has one rule, as have those that a dead agent cannot report", () => {
+  expect(order.toSorted()).toEqual([...Object.keys(NODE_CAUSES), "agent-crashed", "agent-down"].sort());
 });
 
 test("a cause comes before those that follow from it, so that there is no cycle", () => {

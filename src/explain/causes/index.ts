@@ -1,4 +1,5 @@
 import { agentCrashed } from "./agent-crashed.ts";
+import { agentDown } from "./agent-down.ts";
 import { apiserverUnreachable } from "./apiserver-unreachable.ts";
 import { certificateExpired } from "./certificate-expired.ts";
 import { cgroupDriverMismatch } from "./cgroup-driver-mismatch.ts";
@@ -47,6 +48,7 @@ export const RULES: readonly Rule[] = [
   restartLoop,
   agentCrashed,
   apiserverUnreachable,
+  agentDown,
   cniBinaryMissing,
   cniConfigInvalid,
   cniUnauthorized,

@@ -29,5 +29,5 @@ export const inotifyExhausted: Rule = {
   proofs: [confirmedBy(spent)],
   clearedBy: [rebooted],
   symptoms: ANYTHING,
-  causes: ["restart-loop", "runtime-down", "apiserver-unreachable", "cni-not-installed"],
+  causes: ["restart-loop", "runtime-down", "apiserver-unreachable", "cni-not-installed", "agent-down"],
 };

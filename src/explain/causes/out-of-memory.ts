@@ -84,5 +84,5 @@ export const outOfMemory: Rule = {
   clearedBy: [rebooted],
   flaps: true,
   symptoms: [...ANYTHING, kernelTrouble],
-  causes: ["runtime-down", "restart-loop", "apiserver-unreachable"],
+  causes: ["runtime-down", "restart-loop", "apiserver-unreachable", "agent-down"],
 };

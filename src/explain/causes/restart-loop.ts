@@ -101,7 +101,9 @@ function periodicRestarts(scene: Scene): Step[] | undefined {
     const rhythm = rhythmOf(seen, sameStart);
     if (!rhythm) continue;
     // A program that exits by itself is restarted because of whatever made it exit.
-    const ordered = scene.has(configSync) || linesIn(ofUnit(unitStopped, subject)) >= 2;
+    const [orders, stops] = [linesIn(scene.of(configSync)), linesIn(ofUnit(unitStopped, subject))];
+    // One order, such as that of a bad rollout, can set off any number of crashes.
+    const ordered = (orders > 0 || stops >= 2) && Math.max(orders, stops) >= linesIn(scene.of(programDied));
     const dies = scene.has(programDied) || linesIn(scene.of(unitFailed)) >= 2 || rhythm.period < 30 * SECOND;
     if (dies && !ordered && (scene.has(programDied) || rhythm.period < MINUTE)) continue;
     return [

@@ -127,5 +127,5 @@ export const runtimeDown: Rule = {
   repeatsSeconds: 90,
   graceSeconds: 120,
   symptoms: ANYTHING,
-  causes: ["restart-loop", "apiserver-unreachable", "cni-not-installed"],
+  causes: ["restart-loop", "apiserver-unreachable", "cni-not-installed", "agent-down"],
 };

@@ -51,5 +51,5 @@ export const sandboxImageUnavailable: Rule = {
   graceSeconds: 120,
   background: [collected],
   symptoms: [...NO_POD_NETWORK, notRegistered, kubeletUnhealthy],
-  causes: ["apiserver-unreachable", "cni-not-installed"],
+  causes: ["apiserver-unreachable", "cni-not-installed", "agent-down"],
 };

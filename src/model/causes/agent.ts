@@ -12,6 +12,11 @@ export const AGENT_CAUSES = {
     remedy:
       "Read its last lines with `kubectl logs --previous`: after SIGABRT they may show that Node.js ran out of heap. Otherwise it is a bug: report it with the output of `holdfast gather`, and go back to the last release if it repeats.",
   },
+  "agent-down": {
+    meaning: "No agent answers on the node. Running pods keep their network, but no pod can start there.",
+    remedy:
+      "See why its pod is not running, with `kubectl -n kube-system describe daemonset holdfast-agent` and the pod's log. The node must match the DaemonSet's node selector.",
+  },
   "apiserver-untrusted": {
     meaning:
       "The API server answers, with a certificate that the cluster's CA did not sign or that is for another name.",

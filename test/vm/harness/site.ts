@@ -85,3 +85,8 @@ async function prepare(node: VirtualMachine, mirror: string): Promise<void> {
   const unpack = `mkdir -p /opt/holdfast; tar -xC /opt/holdfast; ln -s ${TARBALL_DIRECTORY} /opt/holdfast/current`;
   await node.exec(unpack, { input: upkeepTarball() });
 }
+
+/** `holdfast status` on the virtual node. Its exit status says only whether there are problems. */
+export async function agentStatus({ node }: Site) {
+  return JSON.parse((await node.attempt([ON_NODE, "status", "--json"])).stdout);
+}

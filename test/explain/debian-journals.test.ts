@@ -1,0 +1,34 @@
+/** The lines are from the journals of the nodes in test/vm, with ids shortened. */
+import { describe } from "vitest";
+import { at, expectEach, NETWORKED, node } from "./scenarios.ts";
+
+const NO_AGENT = String.raw`level=error msg="RunPodSandbox for &PodSandboxMetadata{Name:late,Uid:264f,Namespace:default,Attempt:0,} failed, error" error="failed to setup network for sandbox \"6c16\": plugin type=\"holdfast\" failed (add): the Holdfast agent does not answer; look at its pod or service on this node; /run/holdfast/agent.sock"`;
+const BAD_CONFIG =
+  'E1229 04:47:04.296456    1197 run.go:72] "command failed" err="failed to validate kubelet configuration, error: invalid configuration: maxPods (--max-pods) -1 must not be a negative number"';
+const ORDER = '{"level":"info","name":"holdfast","component":"upkeep","step":"restart","msg":"Restarting kubelet"}';
+const CRASHES = [2, 13, 24, 35, 46];
+
+describe("on a Debian node", () =>
+  expectEach([
+    ["no agent answers the plugin", "agent-down on w1", node(at([0, 25, 50, 75, 130], "containerd", NO_AGENT))],
+    [
+      "the runtime asks for a pod just before the agent is back",
+      "healthy",
+      node([0, "containerd", NO_AGENT], [20, "containerd", NETWORKED]),
+    ],
+    [
+      "one ordered restart sets off a crash loop, which is no restart loop",
+      "undetermined",
+      node(
+        [0, "holdfast", ORDER],
+        [1, "systemd", "Stopped kubelet.service."],
+        at(
+          CRASHES.map((second) => second - 1),
+          "systemd",
+          "Started kubelet.service.",
+        ),
+        at(CRASHES, "kubelet", BAD_CONFIG),
+        at(CRASHES, "systemd", "kubelet.service: Failed with result 'exit-code'."),
+      ),
+    ],
+  ]));
