@@ -37,7 +37,7 @@ function damages(trial: ProxyTrial, peer: LabNode): Damage[] {
     command("ruleset flushed", "nft flush ruleset", served),
     command(
       "one Service deleted",
-      `nft delete element inet holdfast svc_frontends4_v1 { ${clusterIp(0)} . tcp . 80 }`,
+      `nft delete element inet holdfast svc_frontends4_v2 { ${clusterIp(0)} . tcp . 80 }`,
       served,
     ),
     command("route deleted", `ip route delete ${peer.setting.subnets[0]}`, routed),

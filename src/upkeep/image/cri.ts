@@ -11,6 +11,9 @@ const SCHEMA = `
   message ImageRequest { ImageSpec image = 1; }
   message Image { string id = 1; }
   message ImageStatus { Image image = 1; }
+  message FilesystemId { string mountpoint = 1; }
+  message Filesystem { FilesystemId fs_id = 2; }
+  message ImageFsInfo { repeated Filesystem image_filesystems = 1; }
   message Metadata { string name = 1; string uid = 2; string namespace = 3; }
   message Namespaces { int32 network = 1; }
   message Security { Namespaces namespace_options = 1; }
@@ -54,6 +57,13 @@ export class Cri {
 
   async imageId(image: string): Promise<string | undefined> {
     return (await this.#images<{ image: { id: string } | null }>("ImageStatus", "ImageStatus", image)).image?.id;
+  }
+
+  async imageFolder(): Promise<string | undefined> {
+    const { imageFilesystems } = await this.#client.call<{
+      imageFilesystems: { fsId: { mountpoint: string } | null }[];
+    }>({ method: "runtime.v1.ImageService/ImageFsInfo", types: ["Empty", "ImageFsInfo"] }, {});
+    return imageFilesystems[0]?.fsId?.mountpoint;
   }
 
   async removeImage(image: string): Promise<void> {

@@ -2,7 +2,9 @@ import type { Problem } from "../../model/causes/index.ts";
 import { errorMessage } from "../../model/errors.ts";
 import type { Store } from "../state.ts";
 import { Containerd } from "./containerd.ts";
+import { storedImageId } from "./containers-storage.ts";
 import type { Cri } from "./cri.ts";
+import { GrpcError } from "./grpc.ts";
 import { findSandboxImage, fullImageName } from "./runtime.ts";
 import { showsCorruption } from "./sandbox-errors.ts";
 import { describeDamage, verifyImage } from "./verify.ts";
@@ -87,13 +89,14 @@ export class ImageKeeper {
   ): Promise<string | undefined> {
     const { store } = this.#parts;
     if (this.#parts.paused()) return "Repair is paused";
+    const errors: string[] = [];
     if (finding?.remove) {
       const refusal = store.budgetRefusal("imageRepairs", 1, true);
       if (refusal) return `It keeps going bad, so it is left alone: ${refusal}`;
       store.spend("imageRepairs", true, { imageDamage: damage });
-      await finding.remove();
+      // CRI-O keeps an image that running sandboxes use. A pull still writes its manifest and config again.
+      await finding.remove().catch((error: unknown) => errors.push(`removing it: ${errorMessage(error)}`));
     }
-    const errors: string[] = [];
     for (const fetch of sources) {
       try {
         await fetch();
@@ -127,14 +130,21 @@ function byDigests(containerd: Containerd, image: string): Inspector {
 
 /** The CRI shows no content, so the evidence is the runtime's own error for a sandbox that holds nothing else. */
 function byTrial(cri: Cri, image: string): Inspector {
+  const findId = (): Promise<string | undefined> =>
+    cri.imageId(image).catch(async (error: unknown) => {
+      const id = error instanceof GrpcError ? await storedImageId(cri, image) : undefined;
+      if (id === undefined) throw error;
+      return id;
+    });
   return {
-    isPresent: async () => (await cri.imageId(image)) !== undefined,
+    isPresent: async () => (await findId()) !== undefined,
     inspect: async () => {
-      const id = await cri.imageId(image);
+      const id = await findId();
       const error = await cri.trySandbox();
       if (error === undefined || !showsCorruption(error)) return undefined;
       const damage = `${id ? `image ${id} starts no sandbox` : "no sandbox starts"} (${error})`;
-      return { damage, remove: () => cri.removeImage(image) };
+      // Given the name of an image that it cannot read, CRI-O reports success and removes nothing.
+      return { damage, remove: () => cri.removeImage(id ?? image) };
     },
   };
 }
