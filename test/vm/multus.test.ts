@@ -27,7 +27,9 @@ beforeAll(async () => {
     copyOf(join(CHECKOUT, "bin", name), `usr/src/multus-cni/bin/${name}`),
     { path: name, linkTo: `usr/src/multus-cni/bin/${name}` },
   ]);
-  await importImage(site.node, ociArchive({ name: IMAGE, layers: [layer], config: {} }));
+  // The thick daemon looks its user up.
+  const users = { path: "etc/passwd", content: Buffer.from("root:x:0:0::/:/sbin/nologin\n") };
+  await importImage(site.node, ociArchive({ name: IMAGE, layers: [[...layer, users]], config: {} }));
   pair = await startPods(site);
 });
 

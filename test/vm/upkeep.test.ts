@@ -45,6 +45,12 @@ async function outcome(name) {
   return degraded.status === "True" ? `${progress.reason}: ${degraded.message}` : progress.reason;
 }
 
+async function rebootInOrder(node) {
+  const { boots } = node;
+  await node.attempt("systemctl reboot");
+  await expect.poll(() => node.boots).toBe(boots + 1);
+}
+
 const starts = (unit) => count(site.node.log(unit), `Started ${unit}.service`);
 const nodeObject = () => site.cluster.client.get(`/api/v1/nodes/${site.node.name}`);
 
@@ -96,7 +102,11 @@ test("a change that needs a reboot drains the node first, and uncordons it after
   expect(await explainJournal(site, since)).toBe("healthy");
 });
 
-test("a corrupt sandbox image is named by explain, and repaired from the registry", async () => {
+// CRI-O cannot remove an image that sandboxes use, and after a reboot there are none.
+test.for([
+  ["a restart of the runtime", (node) => node.systemctl("restart", RUNTIME.unit)],
+  ["a reboot", rebootInOrder],
+])("a corrupt sandbox image that shows after %s is named by explain, and repaired", async ([, interrupt]) => {
   const { cluster, node, registry } = site;
   const id = registry.digests.config.replace("sha256:", "");
   const files = {
@@ -104,13 +114,17 @@ test("a corrupt sandbox image is named by explain, and repaired from the registr
     crio: `/var/lib/containers/storage/overlay-images/${id}/*`,
   };
   const since = now();
-  await node.systemctl("stop", "holdfast-upkeep");
-  // As a power cut leaves files: the right length, and all zeros. The restart makes the runtime read them again.
-  await node.exec(`shred --iterations=0 --zero --exact ${files[RUNTIME.unit]}; systemctl restart ${RUNTIME.unit}`);
-  await cluster.apply(web("stuck", 1, webPodSpec({ nodeName: node.name })));
-  await expect.poll(() => cluster.kubectl("events", "--types=Warning")).toMatch(/FailedCreatePodSandBox +Pod\/stuck/);
+  const repairs = () => count(node.log("holdfast-upkeep"), "It has been repaired");
+  const before = repairs();
+  await node.exec("systemctl --quiet disable --now holdfast-upkeep");
+  // As a power cut leaves files: the right length, and all zeros.
+  await node.exec(`shred --iterations=0 --zero --exact ${files[RUNTIME.unit]}`);
+  await interrupt(node);
+  const name = `stuck-${before}`;
+  await cluster.apply(web(name, 1, webPodSpec({ nodeName: node.name })));
+  await expect.poll(() => cluster.kubectl("events", "--types=Warning")).toMatch(RegExp(`FailedCreatePodSandBox +Pod/${name}`));
   expect.soft(await explainJournal(site, since)).toBe("image-corrupt on node2");
-  await node.systemctl("start", "holdfast-upkeep");
-  await expect.poll(() => node.log("holdfast-upkeep")).toContain("It has been repaired");
-  await waitForPods(cluster, "app=stuck", 1);
+  await node.exec("systemctl --quiet enable --now holdfast-upkeep");
+  await expect.poll(repairs).toBe(before + 1);
+  await waitForPods(cluster, `app=${name}`, 1);
 });

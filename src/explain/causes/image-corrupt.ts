@@ -9,6 +9,7 @@ const damagedStore: Signal = {
   phrases: [
     "Manifest does not match provided manifest digest",
     "layer not known",
+    "creating pod sandbox with name * invalid character * x00' looking for beginning of value",
     "{readlink|lstat|stat|faccessat} /var/lib/{containers/storage|docker}/overlay * {no such file or directory|invalid argument}",
     "error creating overlay mount to * {no such file or directory|invalid argument|too many levels of symbolic links}",
     "error recreating the missing symlinks",

@@ -6,6 +6,7 @@ const CORRUPTION = [
   // CRI-O, through containers/image and containers/storage.
   /manifest does not match provided manifest digest/i,
   /layer not known/i,
+  /pod sandbox with name "[^"]*": (invalid character|unexpected end of JSON input)/i,
   /(readlink|stat) \S*\/overlay\/\S*: (invalid argument|no such file or directory)/i,
   // containerd.
   /content digest sha\d+:\w+: not found/i,
