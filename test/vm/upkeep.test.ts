@@ -122,7 +122,9 @@ test.for([
   await interrupt(node);
   const name = `stuck-${before}`;
   await cluster.apply(web(name, 1, webPodSpec({ nodeName: node.name })));
-  await expect.poll(() => cluster.kubectl("events", "--types=Warning")).toMatch(RegExp(`FailedCreatePodSandBox +Pod/${name}`));
+  await expect
+    .poll(() => cluster.kubectl("events", "--types=Warning"))
+    .toMatch(RegExp(`FailedCreatePodSandBox +Pod/${name}`));
   expect.soft(await explainJournal(site, since)).toBe("image-corrupt on node2");
   await node.exec("systemctl --quiet enable --now holdfast-upkeep");
   await expect.poll(repairs).toBe(before + 1);
