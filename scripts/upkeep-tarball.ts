@@ -1,14 +1,22 @@
 import { realpathSync } from "node:fs";
 import { basename } from "node:path";
 import manifest from "../package.json" with { type: "json" };
+import { stop } from "./conda-forge.ts";
 import { copyOf, copyOfTree } from "./image/host-files.ts";
 import { nativeParts } from "./image/native.ts";
+import { sharedBuiltins } from "./image/shared-builtins.ts";
 import { tar } from "./image/tar.ts";
 
 export const TARBALL_DIRECTORY = `holdfast-${manifest.version}`;
 
 /** Holdfast with its own Node.js, C library and loader, so that it asks nothing of the node but a kernel. Uncompressed. */
 export function upkeepTarball(): Buffer {
+  const [shared] = sharedBuiltins();
+  if (shared) {
+    stop(
+      `This Node.js cannot start without ${shared}, which a node would lack. Use a build from nodejs.org or conda-forge.`,
+    );
+  }
   const node = realpathSync(process.execPath);
   const { module, libraries } = nativeParts("", [node]);
   const loader = libraries.map((path) => basename(path)).find((name) => name.startsWith("ld-"));

@@ -5,6 +5,7 @@ import { findProgram } from "../../src/host/programs.ts";
 import { copyOf, copyOfTree } from "./host-files.ts";
 import { nativeParts } from "./native.ts";
 import { ociArchive } from "./oci-archive.ts";
+import { copyOfSharedBuiltins } from "./shared-builtins.ts";
 import type { TarEntry } from "./tar.ts";
 
 const HOME = "/usr/local/lib/holdfast";
@@ -37,6 +38,7 @@ function runtimeLayer(): TarEntry[] {
   const { module, libraries } = nativeParts(HOME, [process.execPath, chroot]);
   return [
     copyOf(process.execPath, NODE),
+    ...copyOfSharedBuiltins(),
     copyOf(chroot, "/usr/local/bin/chroot"),
     ...libraries.map((library) => copyOf(library)),
     // With it, the loader looks for each library where it was found here.
