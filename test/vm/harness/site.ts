@@ -67,7 +67,9 @@ export function useSite(): Site {
     const { stdout } = await site.node.attempt(
       "journalctl --lines=2000 | grep -v 'kubelet.*: I' | tail -n 30 | cut -c-500",
     );
-    console.error(`${await describeFailure(site.cluster)}\n--- journal\n${stdout}`);
+    // The kubelet makes the kernel reboot on an oops, and the journal does not keep one.
+    const oops = /^.*(Oops|BUG:|Kernel panic)[\s\S]{0,4000}/m.exec(site.node.console())?.[0] ?? "no oops";
+    console.error(`${await describeFailure(site.cluster)}\n--- journal\n${stdout}\n--- console\n${oops}`);
   });
   afterAll(async () => {
     site.registry?.close();

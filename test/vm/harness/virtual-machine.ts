@@ -67,7 +67,7 @@ export class VirtualMachine {
     return spawnSync(program, args, { encoding: "utf8", timeout: 60_000, maxBuffer: 2 ** 28 }).stdout;
   }
 
-  /** What the kernel and systemd printed in the latest boot. */
+  /** What the kernel and systemd printed, over all boots. */
   console(): string {
     return readFileSync(this.#file("console"), "utf8");
   }
@@ -102,7 +102,8 @@ export class VirtualMachine {
     ];
     const args = [
       ...["-accel", "tcg,tb-size=1024", "-cpu", "Westmere", "-smp", "2", "-m", "3072"],
-      ...["-nodefaults", "-display", "none", "-serial", `file:${this.#file("console")}`, "-no-reboot"],
+      ...["-nodefaults", "-display", "none", "-no-reboot"],
+      ...["-chardev", `file,id=console,path=${this.#file("console")},append=on`, "-serial", "chardev:console"],
       ...["-kernel", join(folder, "kernel"), "-initrd", join(folder, "initrd"), "-append", kernelArguments.join(" ")],
       ...["-drive", `file=${this.#file("disk")},if=virtio`, "-device", "virtio-rng-pci"],
       ...["-nic", `tap,ifname=${tap},script=no,downscript=no,model=virtio-net-pci,mac=${mac}`],
