@@ -78,33 +78,33 @@ export function removeAbandonedCgroups(): void {
 export class ClusterCgroups {
   /** One line of `mount` arguments for each hierarchy. */
   readonly mounts: string;
-  readonly #roots: string[];
-  readonly #keeper: ChildProcess;
+  private readonly roots: string[];
+  private readonly keeper: ChildProcess;
 
   constructor() {
     removeAbandonedCgroups();
     const found = hierarchies();
     this.mounts = found.map(({ mount }) => `${mount}\n`).join("");
-    this.#keeper = spawn("cat", { stdio: ["pipe", "ignore", "ignore"] });
+    this.keeper = spawn("cat", { stdio: ["pipe", "ignore", "ignore"] });
     const name = `holdfast-test-${Date.now()}-${randomBytes(4).toString("hex")}`;
-    this.#roots = found.map(({ parent }) => join(parent, name));
-    for (const root of this.#roots) create(root);
-    this.join("keeper", Number(this.#keeper.pid));
+    this.roots = found.map(({ parent }) => join(parent, name));
+    for (const root of this.roots) create(root);
+    this.join("keeper", Number(this.keeper.pid));
   }
 
   join(group: string, pid: number): void {
-    for (const root of this.#roots) {
+    for (const root of this.roots) {
       create(join(root, group));
       writeFileSync(join(root, group, "cgroup.procs"), String(pid));
     }
   }
 
   async remove(group: string): Promise<void> {
-    await waitFor(`the cgroups of ${group} to empty`, () => this.#roots.every((root) => removeTree(join(root, group))));
+    await waitFor(`the cgroups of ${group} to empty`, () => this.roots.every((root) => removeTree(join(root, group))));
   }
 
   async close(): Promise<void> {
-    if (this.#keeper.kill("SIGKILL")) await once(this.#keeper, "exit");
+    if (this.keeper.kill("SIGKILL")) await once(this.keeper, "exit");
     await this.remove(".");
   }
 }

@@ -5,7 +5,8 @@ import { Population } from "../rig/population.ts";
 import { memoryOf, processorSeconds } from "../rig/processes.ts";
 import { addPod, holdfastStack, PROXY_MODES, referenceStack } from "../rig/stack.ts";
 
-const [SETTLE_SECONDS, WATCH_SECONDS] = [15, 60];
+const SETTLE_SECONDS = 15;
+const WATCH_SECONDS = 60;
 
 export const benchmark: Benchmark = {
   title: "An idle agent",

@@ -9,7 +9,8 @@ import type { Benchmark } from "../benchmark.ts";
 import { atMost, timesLower } from "../figures.ts";
 import { summarised } from "../statistics.ts";
 
-const [ADDS, RESTARTS] = [40, 10];
+const ADDS = 40;
+const RESTARTS = 10;
 
 type Restart = () => Promise<unknown>;
 

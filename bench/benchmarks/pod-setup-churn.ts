@@ -10,7 +10,10 @@ import { histogram } from "../rig/processes.ts";
 import { holdfastStack } from "../rig/stack.ts";
 import { interleaved, median, quantile, rounded } from "../statistics.ts";
 
-const [SERVICES, CHANGES_PER_SECOND, PODS, ROUNDS] = [5000, 50, 100, 10];
+const SERVICES = 5000;
+const CHANGES_PER_SECOND = 50;
+const PODS = 100;
+const ROUNDS = 10;
 
 export const benchmark: Benchmark = {
   title: "Adding pods while Services churn",

@@ -5,9 +5,11 @@ import { createSandboxes, timePlugin } from "../rig/plugin-timer.ts";
 import { holdfastStack, referenceStack, type Stack } from "../rig/stack.ts";
 import { interleaved, summarised } from "../statistics.ts";
 
-const [PODS, BURSTS] = [100, 6];
+const PODS = 100;
+const BURSTS = 6;
 /** For what a plugin or the kernel finishes after the answer, so that it is not charged to the next sample. */
-const [AFTER_ONE_MS, AFTER_BURST_MS] = [20, 700];
+const AFTER_ONE_MS = 20;
+const AFTER_BURST_MS = 700;
 
 async function contender(label: string, stack: Stack) {
   const node = stack.lab.node(1);

@@ -2,7 +2,9 @@ import type { ApiClient } from "../../src/cluster/api-client.ts";
 import { inParallel, Population } from "./population.ts";
 
 /** A team is a namespace of ten apps. Each app has 30 pods, five Services, and a policy that admits the next app. */
-const [APPS, REPLICAS, SERVICES_PER_APP] = [10, 30, 5];
+const APPS = 10;
+const REPLICAS = 30;
+const SERVICES_PER_APP = 5;
 const PODS_PER_TEAM = APPS * REPLICAS;
 const PODS_PER_NODE = 30;
 const NODES_PER_TEAM = PODS_PER_TEAM / PODS_PER_NODE;

@@ -18,7 +18,8 @@ const spawn = self.func(
 );
 const waitpid = self.func("int waitpid(int pid, void *status, int options)");
 
-const [READ_ONLY, WRITE_ONLY] = [0, 1];
+const O_RDONLY = 0;
+const O_WRONLY = 1;
 
 /** Starts the plugin for every pod at once, and gives the milliseconds until the last has exited. */
 export async function timePlugin(
@@ -37,8 +38,8 @@ export async function timePlugin(
     writeFileSync(stdout, "");
     const actions = Buffer.alloc(256);
     initActions(actions);
-    addOpen(actions, 0, stdin, READ_ONLY, 0);
-    addOpen(actions, 1, stdout, WRITE_ONLY, 0);
+    addOpen(actions, 0, stdin, O_RDONLY, 0);
+    addOpen(actions, 1, stdout, O_WRONLY, 0);
     const variables = Object.entries({ PATH: process.env.PATH, ...env }).map(([name, value]) => `${name}=${value}`);
     return { program, actions, variables, stdout, pid: new Int32Array(1), status: new Int32Array(1) };
   });

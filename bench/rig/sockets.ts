@@ -13,7 +13,13 @@ const accept = self.func("int accept4(int fd, void *address, void *length, int f
 const poll = self.func("int poll(void *fds, unsigned long count, int timeout)");
 const close = self.func("int close(int fd)");
 
-const [AF_INET, SOCK_STREAM, SOCK_NONBLOCK, SO_LINGER, IPPROTO_TCP, TCP_NODELAY, POLLIN] = [2, 1, 0x800, 13, 6, 1, 1];
+const AF_INET = 2;
+const SOCK_STREAM = 1;
+const SOCK_NONBLOCK = 0x800;
+const SO_LINGER = 13;
+const IPPROTO_TCP = 6;
+const TCP_NODELAY = 1;
+const POLLIN = 1;
 /** Closing then resets the connection, which frees its port at once. */
 const NO_LINGER = Int32Array.of(1, 0);
 const PATIENCE_MS = 5000;

@@ -9,35 +9,31 @@ import { CniError } from "../cni/error.ts";
 import { handleCni } from "../cni/handler.ts";
 import type { AddRequest } from "../cni/request.ts";
 import { SOCKET_NAME, type WireAnswer, type WireRequest } from "../cni/wire.ts";
-import { findUnderlay } from "../datapath/underlay.ts";
 import { listenLocally } from "../host/local-socket.ts";
 import type { Logger } from "../host/log.ts";
 import type { Attachment } from "../model/attachment.ts";
 import { CAUSES, describeProblem, type Problem } from "../model/causes/index.ts";
-import { UsageError } from "../model/errors.ts";
+import { asProblem, UsageError } from "../model/errors.ts";
 import type { Pod } from "../model/objects.ts";
-import { assemble, type Parts } from "./assembly.ts";
-import { STATUS_COMMAND, YIELD_COMMAND } from "./client.ts";
-import { CrashWatch, recordOwnCrash } from "./crash-watch.ts";
-import { Duty } from "./duty.ts";
-import { asProblem } from "./failure.ts";
-import { HandOver } from "./hand-over.ts";
-import { HostChecks } from "./host-checks.ts";
-import type { HttpListener } from "./listener.ts";
-import { openLog } from "./logging.ts";
-import { Metrics } from "./metrics.ts";
+import { type Assembly, assemble } from "./assembly.ts";
+import { CrashWatch, recordOwnCrash } from "./checks/crash-watch.ts";
+import { requirePrivileges } from "./checks/privileges.ts";
 import type { AgentOptions } from "./options.ts";
-import { podProblems } from "./pod-problems.ts";
-import { Reporting } from "./reporting.ts";
-import { RequestServer } from "./request-server.ts";
-import { requirePrivileges } from "./requirements.ts";
-import type { AgentStatus } from "./status.ts";
+import type { HttpListener } from "./report/http-listener.ts";
+import { openLog } from "./report/logging.ts";
+import { Metrics } from "./report/metrics.ts";
+import { Reporting } from "./report/reporting.ts";
+import type { AgentStatus } from "./report/status.ts";
+import { ActiveRole } from "./role/active-role.ts";
+import { STATUS_COMMAND, YIELD_COMMAND } from "./role/client.ts";
+import { HandOver } from "./role/hand-over.ts";
+import { RequestServer } from "./role/request-server.ts";
 
 /** How long an ADD waits for an agent that is still starting. */
 const ADMISSION_MS = 10_000;
 const REPORT_MS = 1000;
 
-/** Runs until it is killed. Stopping removes nothing, so there is no shutdown to speak of. */
+/** Runs until it is killed. Stopping removes nothing, so there is no shutdown code. */
 export async function runAgent(options: AgentOptions): Promise<never> {
   // Pods start too seldom for V8 to find their path hot, so it would stay interpreted.
   for (const flag of ["--always-sparkplug", "--no-lazy-feedback-allocation"]) setFlagsFromString(flag);
@@ -71,10 +67,9 @@ class Agent {
   private readonly metrics = new Metrics(() => this.status());
   private readonly metricsPort: HttpListener | undefined;
   private readonly reporting: Reporting;
-  private readonly parts: Parts;
-  private readonly checks: HostChecks;
+  private readonly parts: Assembly;
   private readonly crashes: CrashWatch;
-  private readonly duty: Duty;
+  private readonly activeRole: ActiveRole;
   private readonly handOver: HandOver;
   /** Stays true on standby: the DaemonSet would delete an old pod that stopped being ready. */
   private hasServed = false;
@@ -89,39 +84,46 @@ class Agent {
     this.reporting = new Reporting(log, node, metrics);
     this.parts = assemble(
       options,
-      { source, log, metrics },
+      { source, log, metrics: metrics.registry },
       { repaired: (repair) => this.reporting.repaired(repair), passEnded: (seconds) => this.passEnded(seconds) },
     );
-    const { reconciler, nodes } = this.parts;
+    const { writer, reconciler, nodes, deferred, checks, obstacle, pauseEnd } = this.parts;
+    const paused = (): boolean => pauseEnd() !== undefined;
     const server = new RequestServer(join(options.runDir, SOCKET_NAME), (request) => this.answer(request));
     this.metricsPort = options.metricsPort ? metrics.listener(options.metricsPort) : undefined;
-    this.checks = new HostChecks(this.parts, metrics.registry);
     this.crashes = new CrashWatch(options.runDir);
-    this.duty = new Duty(this.parts, server, this.checks, this.metricsPort, log);
+    this.activeRole = new ActiveRole(
+      options,
+      { writer, reconciler, deferred, checks, server, metricsPort: this.metricsPort, paused },
+      log,
+    );
     const role = {
-      prepared: () => reconciler.synced && !!nodes.current().local && !this.obstacle() && !this.parts.paused(),
-      programmed: () => reconciler.programmed,
-      failure: () => reconciler.failure(),
+      prepared: () => nodes.state() !== undefined && !obstacle() && !paused(),
+      ready: () => reconciler.ready,
+      failure() {
+        const problem = reconciler.failure();
+        return problem && describeProblem(problem);
+      },
       start: () => {
         // Before the first pass, which may crash this agent as it did the last.
         this.crashes.collect();
         if (this.crashes.problems().length > 0) this.report();
-        return this.duty.start();
+        return this.activeRole.start();
       },
-      stop: () => this.duty.stop(),
+      stop: () => this.activeRole.stop(),
     };
     this.handOver = new HandOver(options.runDir, role, log);
   }
 
   async run(): Promise<never> {
     const { probeSocket } = this.options;
-    const { reconciler } = this.parts;
+    const { reconciler, nodes } = this.parts;
     if (probeSocket)
       await listenLocally(probeSocket, (socket) => socket.resume().end(this.hasServed ? "ready" : "live"));
     void this.source.start().then(() => {
       this.log.info("Listed every kind of object");
-      reconciler.synced = true;
-      reconciler.loop.wake();
+      nodes.synced = true;
+      reconciler.wake();
     });
     setInterval(() => this.report(), REPORT_MS);
     return this.handOver.run();
@@ -129,12 +131,12 @@ class Agent {
 
   private passEnded(seconds: number): void {
     this.metrics.passes.observe(seconds);
-    if (!this.parts.reconciler.programmed) return;
-    // An ADD may be waiting for this pass.
-    setImmediate(() => this.duty.renewWatches());
+    if (!this.parts.reconciler.ready) return;
+    // Deferred, because an ADD may be waiting for this pass.
+    setImmediate(() => this.activeRole.renewWatches());
     if (this.hasServed) return;
     this.hasServed = true;
-    this.duty.beat();
+    this.activeRole.touchHeartbeat();
     this.log.info({ pods: this.parts.pods.attached.size }, "Ready");
     this.report();
   }
@@ -147,8 +149,8 @@ class Agent {
       this.handOver.requestYield();
       return { ok: true, text: "" };
     }
-    // Left unanswered, the plugin goes by how long ago an agent last could add pods.
-    if (command === "STATUS" && !reconciler.programmed) return undefined;
+    // With no answer, the plugin decides by the age of the heartbeat file.
+    if (command === "STATUS" && !reconciler.ready) return undefined;
     const stop = this.metrics.cniCalls.startTimer();
     const answer = await handleCni(
       { pods, deferred, admit: (add) => this.admit(add), lookUpPod: (attachment) => this.lookUpPod(attachment) },
@@ -164,7 +166,7 @@ class Agent {
 
   private async admit(request: AddRequest): Promise<void> {
     const { reconciler, localPods } = this.parts;
-    for (const deadline = performance.now() + ADMISSION_MS; !reconciler.programmed; await sleep(10)) {
+    for (const deadline = performance.now() + ADMISSION_MS; !reconciler.ready; await sleep(10)) {
       if (performance.now() < deadline) continue;
       const [problem] = this.problems();
       const reason = problem ? `${problem.cause}: ${describeProblem(problem)}` : "it is still listing objects";
@@ -174,54 +176,36 @@ class Agent {
   }
 
   private async lookUpPod(attachment: Attachment): Promise<Pod | undefined> {
-    const { reconciler, localPods } = this.parts;
-    if (!reconciler.synced) throw new CniError("retryLater", "the Holdfast agent has not listed the pods yet");
+    const { nodes, localPods } = this.parts;
+    if (!nodes.synced) throw new CniError("retryLater", "the Holdfast agent has not listed the pods yet");
     return localPods.lookUp(attachment);
   }
 
-  /** What would make a take-over fail, as far as that can be seen without writing. */
-  private obstacle(): Problem | undefined {
-    const { nodes, pods } = this.parts;
-    const { local } = nodes.current();
-    try {
-      if (local) findUnderlay(pods.context.socket, local, this.options.routing);
-      return pods.context.datapath.obstacle?.();
-    } catch (error) {
-      return asProblem(error);
-    }
-  }
-
   private problems(): Problem[] {
-    const { reconciler, nodes, desired, pods } = this.parts;
-    const plan = reconciler.synced ? nodes.current() : undefined;
+    const { nodes, checks, obstacle } = this.parts;
+    const waitingToTakeOver = nodes.synced && !this.handOver.active && !this.hasServed;
     const pauseEnd = this.parts.pauseEnd();
     const paused: Problem[] = pauseEnd
       ? [{ cause: "repairs-paused", detail: `Repairs are paused until ${pauseEnd.toISOString()}` }]
       : [];
     return [
       ...paused,
-      ...reconciler.problems(),
-      ...(plan && !this.handOver.active && !this.hasServed ? [this.obstacle() ?? []].flat() : []),
-      ...(plan?.problems ?? []),
-      ...this.source.problems(),
-      ...podProblems(pods, plan?.local),
-      ...pods.context.allocator.problems(),
-      ...(pods.context.datapath.problems?.() ?? []),
-      ...desired.features.flatMap((feature) => feature.problems?.() ?? []),
+      ...(waitingToTakeOver ? [obstacle() ?? []].flat() : []),
+      ...this.parts.problems(),
       ...(this.metricsPort?.problems() ?? []),
-      ...(this.handOver.active ? this.checks.problems() : []),
+      ...(this.handOver.active ? checks.problems() : []),
       ...this.crashes.problems(),
     ];
   }
 
   private report(): void {
     if (this.handOver.active) this.crashes.collect();
-    this.reporting.update(this.problems(), { active: this.handOver.active, ready: this.parts.reconciler.programmed });
+    this.reporting.update(this.problems(), { active: this.handOver.active, ready: this.parts.reconciler.ready });
   }
 
   private status(): AgentStatus {
-    const { reconciler, nodes, network, pods } = this.parts;
-    const plan = reconciler.synced ? nodes.current() : undefined;
+    const { reconciler, nodes, pods, allocator, ovsDatapathType } = this.parts;
+    const plan = nodes.synced ? nodes.current() : undefined;
     this.report();
     return {
       schemaVersion: 1,
@@ -229,14 +213,14 @@ class Agent {
       version: manifest.version,
       pid: process.pid,
       startedAt: new Date(performance.timeOrigin).toISOString(),
-      synced: reconciler.synced,
-      ready: reconciler.programmed,
+      synced: nodes.synced,
+      ready: reconciler.ready,
       datapath: this.options.datapath,
-      ovsDatapathType: pods.context.datapath.variant ?? null,
+      ovsDatapathType: ovsDatapathType ?? null,
       routing: this.options.routing,
-      mtu: network.underlay?.mtu ?? null,
+      mtu: nodes.state()?.underlay?.mtu ?? null,
       tunnelAddresses: plan?.local?.tunnelAddresses ?? [],
-      subnets: pods.context.allocator.usage(),
+      subnets: allocator.usage(),
       peers: plan?.peers.length ?? 0,
       pods: [...pods.attached.values()].map(({ attachment: { namespace, podName, id, addresses } }) => ({
         namespace,

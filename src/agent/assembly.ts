@@ -1,94 +1,168 @@
 import { join } from "node:path";
+import type { Registry } from "prom-client";
 import type { Source } from "../cluster/source.ts";
 import { Allocator } from "../cni/allocator.ts";
 import { DeferredDeletes } from "../cni/deferred.ts";
-import { LinkRemover } from "../cni/link-remover.ts";
+import { PodDiscovery } from "../cni/pod-discovery.ts";
+import { PodLinkRepair } from "../cni/pod-repair.ts";
 import { Pods } from "../cni/pods.ts";
 import { Records } from "../cni/records.ts";
-import { BaseRules } from "../datapath/base-rules.ts";
+import { Dataplane } from "../datapath/dataplane.ts";
+import { findUnderlay } from "../datapath/node/underlay.ts";
+import { RoutedPods } from "../datapath/pods/routed-pods.ts";
 import type { Logger } from "../host/log.ts";
 import { readPause } from "../host/pause-file.ts";
+import { LinkRemover } from "../kernel/link-remover.ts";
 import { NETLINK_ROUTE, NetlinkSocket } from "../kernel/netlink/socket.ts";
 import { NftInspector } from "../kernel/nftables/inspector.ts";
 import { RuleMemory } from "../kernel/nftables/rule-memory.ts";
-import { Ruleset } from "../kernel/nftables/ruleset.ts";
 import { NftTable } from "../kernel/nftables/table.ts";
 import { Sysctls } from "../kernel/sysctl.ts";
+import type { Problem } from "../model/causes/index.ts";
+import { asProblem, ProblemError } from "../model/errors.ts";
 import { pausedUntil } from "../model/pause.ts";
-import { Desired } from "./desired.ts";
-import { createFeatures } from "./features.ts";
+import { HostChecks } from "./checks/host-checks.ts";
+import { podProblems } from "./checks/pod-problems.ts";
+import { FeatureSet } from "./features/feature-set.ts";
+import { addFeatures } from "./features/index.ts";
 import { LocalPods } from "./local-pods.ts";
-import type { Metrics } from "./metrics.ts";
-import { Network } from "./network.ts";
 import { NodeView } from "./node-view.ts";
 import type { AgentOptions } from "./options.ts";
-import { createPodNetwork } from "./pod-network.ts";
-import { Reconciler, type ReconcilerParts } from "./reconciler.ts";
+import { OvsDatapath } from "./ovs/datapath.ts";
+import { Reconciler, type ReconcilerHooks } from "./reconcile/reconciler.ts";
+import { attachmentsStep } from "./reconcile/steps/attachments.ts";
+import { cniFilesStep } from "./reconcile/steps/cni-files.ts";
+import { forwardingStep } from "./reconcile/steps/forwarding.ts";
+import { loopbackStep } from "./reconcile/steps/loopback.ts";
+import { objectsStep } from "./reconcile/steps/objects.ts";
+import { podLinksStep } from "./reconcile/steps/pod-links.ts";
+import { renderStep } from "./reconcile/steps/render.ts";
+import { RulesetStep } from "./reconcile/steps/ruleset.ts";
+import { subnetsStep } from "./reconcile/steps/subnets.ts";
+import { switchStep } from "./reconcile/steps/switch.ts";
+import { underlayStep } from "./reconcile/steps/underlay.ts";
+import { Writer } from "./role/writer.ts";
 
-export interface Parts extends ReconcilerParts {
+/** What the agent's outer shell needs: to answer CNI calls, to report, and to take the node or give it up. */
+export interface Assembly {
   readonly reconciler: Reconciler;
+  readonly writer: Writer;
+  readonly nodes: NodeView;
   readonly localPods: LocalPods;
+  readonly pods: Pods;
+  readonly allocator: Allocator;
   readonly deferred: DeferredDeletes;
-  readonly inspector: NftInspector;
-  readonly ruleMemory: RuleMemory;
-  readonly sysctls: Sysctls;
+  readonly checks: HostChecks;
+  readonly ovsDatapathType: string | undefined;
   pauseEnd(): Date | undefined;
+  /** What would make a take-over fail, as far as that can be seen without writing. */
+  obstacle(): Problem | undefined;
+  problems(): Problem[];
 }
 
-/** Connects the layers: source → plan → datapath → kernel. Nothing is written yet. */
+/** Builds the parts and connects them: source → features → steps → kernel. Nothing is written yet. */
 export function assemble(
   options: AgentOptions,
-  { source, log, metrics }: { source: Source; log: Logger; metrics: Metrics },
-  hooks: Pick<ReconcilerParts, "repaired" | "passEnded">,
-): Parts {
+  { source, log, metrics }: { source: Source; log: Logger; metrics: Registry },
+  hooks: Pick<ReconcilerHooks, "repaired" | "passEnded">,
+): Assembly {
   const { nodeName, runDir, stateDir } = options;
-  const wake = (): void => reconciler.loop.wake();
   const socket = new NetlinkSocket(NETLINK_ROUTE);
   const sysctls = new Sysctls(options.procSys);
-  const ruleset = new Ruleset();
+  const remover = new LinkRemover();
+  const dataplane = new Dataplane(socket, remover);
   const ruleMemory = new RuleMemory(join(runDir, "rules.json"));
+  const table = new NftTable(ruleMemory);
   const inspector = new NftInspector();
 
-  const nodes = new NodeView(source, options, wake);
-  const localPods = new LocalPods(source, nodeName, !options.manifests, () => reconciler.outdate("pods"));
   const pauseEnd = (): Date | undefined => pausedUntil(Date.now(), readPause(runDir), nodes.pauseAnnotation());
-  const paused = (): boolean => pauseEnd() !== undefined;
-  const context = { nodeName, source, ruleset, inspector, log, metrics: metrics.registry, wake };
-  const podNetwork = createPodNetwork(context, options, {
-    ...hooks,
-    socket,
-    sysctls,
-    paused,
-    peers: () => nodes.current().peers,
-  });
-  const { datapath } = podNetwork;
-  const features = [...podNetwork.features, ...createFeatures(context, options)];
-  const desired = new Desired(new BaseRules(ruleset, options, datapath.podInterface), features);
+  const reconciler = new Reconciler({ ...hooks, paused: () => pauseEnd() !== undefined });
+  const wake = (): void => reconciler.invalidate("render");
+  const nodes = new NodeView(source, options, () => reconciler.wake());
+  const localPods = new LocalPods(source, nodeName, !options.manifests);
+  const features = new FeatureSet({ nodeName, source, objects: dataplane, inspector, log, metrics, wake }, table);
+  const bridge =
+    options.datapath === "ovs" ? new OvsDatapath({ socket, sysctls, dataplane }, reconciler, log) : undefined;
+
+  const records = new Records(join(runDir, "attachments"));
+  const allocator = new Allocator(join(stateDir, "addresses.json"), log);
   const pods = new Pods({
     socket,
-    datapath,
-    remover: new LinkRemover(),
-    records: new Records(join(runDir, "attachments")),
-    allocator: new Allocator(join(stateDir, "addresses.json"), log),
+    remover,
+    records,
+    allocator,
+    dataplane,
+    datapath: bridge ?? new RoutedPods(socket),
     announce(id, attachment) {
-      desired.announce(id, attachment);
+      features.announce(id, attachment);
       wake();
     },
-    commit: () => reconciler.commit(),
+    commit: () => commitForPod(reconciler, nodes),
     claimedByOthers: (request) => localPods.claimedByOthers(request),
-    bandwidthOf: (attachment) => localPods.bandwidthOf(attachment),
   });
-  const shared: ReconcilerParts = {
-    ...hooks,
-    options,
+  const discovery = new PodDiscovery(pods, records, socket);
+  const linkRepair = new PodLinkRepair(pods, socket, (name) => {
+    dataplane.linkRepaired(name);
+    reconciler.invalidate("objects");
+  });
+  const ruleset = new RulesetStep(table, features);
+
+  reconciler.add(loopbackStep(socket));
+  reconciler.add(attachmentsStep(discovery, pods));
+  reconciler.add(underlayStep(nodes, socket, options.routing));
+  reconciler.add(renderStep(nodes, features));
+  reconciler.add(subnetsStep(nodes, allocator));
+  reconciler.add(ruleset);
+  reconciler.add(podLinksStep(nodes, linkRepair));
+  reconciler.add(objectsStep(dataplane, features));
+  reconciler.add(forwardingStep(nodes, pods, sysctls));
+  if (bridge) reconciler.add(switchStep(bridge, nodes, pods, dataplane));
+  reconciler.add(cniFilesStep(options, bridge ? ["forwarding", "switch"] : ["forwarding"]));
+  addFeatures(features, options, bridge);
+
+  return {
+    reconciler,
     nodes,
-    desired,
+    localPods,
     pods,
-    table: new NftTable(ruleset, ruleMemory),
-    network: new Network(options, sysctls),
-    paused,
+    allocator,
+    pauseEnd,
+    writer: new Writer(
+      { socket, reconciler, ruleset, ruleMemory, dataplane, features, pods, discovery, bridge },
+      hooks,
+    ),
+    deferred: new DeferredDeletes(join(runDir, "pending"), pods),
+    checks: new HostChecks(options, { nodes, socket, sysctls, inspector }, metrics),
+    ovsDatapathType: bridge?.variant,
+    obstacle() {
+      try {
+        const local = nodes.state()?.local;
+        if (local) findUnderlay(socket, local, options.routing);
+        return bridge?.obstacle();
+      } catch (error) {
+        return asProblem(error);
+      }
+    },
+    problems: () => [
+      ...reconciler.problems(),
+      ...nodes.problems(),
+      ...source.problems(),
+      ...podProblems(pods, nodes.state()?.local),
+      ...allocator.problems(),
+      ...dataplane.problems(),
+      ...features.problems(),
+    ],
   };
-  const reconciler: Reconciler = new Reconciler(shared);
-  const deferred = new DeferredDeletes(join(runDir, "pending"), pods);
-  return { ...shared, reconciler, localPods, deferred, inspector, ruleMemory, sysctls, pauseEnd };
+}
+
+/** Resolves once nftables holds all that has been announced, and gives the MTU for pods. */
+async function commitForPod(reconciler: Reconciler, nodes: NodeView): Promise<number> {
+  // However often the table has been damaged, a pod must not start while its policy may be missing.
+  reconciler.expedite("ruleset");
+  await reconciler.run("render");
+  const failure = reconciler.failure("ruleset");
+  if (failure) throw new ProblemError(failure.cause, failure.detail);
+  const mtu = nodes.state()?.underlay?.mtu;
+  if (!mtu || !reconciler.ready) throw new ProblemError("reconcile-failed", "The node's network is not programmed");
+  return mtu;
 }

@@ -5,7 +5,7 @@ import type { AddRequest } from "../cni/request.ts";
 import type { Address } from "../model/address.ts";
 import type { Attachment } from "../model/attachment.ts";
 import { errorMessage } from "../model/errors.ts";
-import { type Bandwidth, type ObjectKey, objectKey, type Pod } from "../model/objects.ts";
+import { type ObjectKey, objectKey, type Pod } from "../model/objects.ts";
 
 type PodName = Pick<Attachment, "namespace" | "podName" | "podUid">;
 
@@ -16,24 +16,17 @@ const isSamePod = (pod: Pod, { podUid }: PodName): boolean => !pod.uid || !podUi
 export class LocalPods {
   private readonly all: ReadonlyMap<ObjectKey, Pod>;
   private readonly here = new Map<ObjectKey, Pod>();
-  private readonly limited = new Set<ObjectKey>();
 
   constructor(
     private readonly source: Source,
     nodeName: string,
     /** On Kubernetes every pod has an object. In a folder of manifests, one without is a pod without labels. */
     private readonly objectRequired: boolean,
-    bandwidthChanged: () => void,
   ) {
     this.all = source.watch(PODS, (key, pod) => {
       const local = pod !== undefined && (pod.nodeName ?? nodeName) === nodeName && !pod.hostNetwork;
       if (local) this.here.set(key, pod);
       else this.here.delete(key);
-      if (this.limited.delete(key)) bandwidthChanged();
-      if (local && pod.bandwidth) {
-        this.limited.add(key);
-        bandwidthChanged();
-      }
     });
   }
 
@@ -72,11 +65,7 @@ export class LocalPods {
     return pod && isSamePod(pod, attachment) ? pod : undefined;
   }
 
-  bandwidthOf(attachment: Attachment): Bandwidth | undefined {
-    return this.find(attachment)?.bandwidth ?? attachment.bandwidth;
-  }
-
-  /** Other nodes still give such an address its last owner's permissions, or another plugin's pod really has it. */
+  /** Addresses that other Pod objects show. Peers still apply the old pod's policy to them, or another plugin's pod has one. */
   claimedByOthers(request: AddRequest): (address: Address) => boolean {
     const own = this.find(request);
     return (address) => [...this.here.values()].some((pod) => pod !== own && pod.addresses.includes(address));

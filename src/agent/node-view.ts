@@ -1,12 +1,15 @@
 import { NODES } from "../cluster/resources/index.ts";
 import { CLUSTER_NETWORKS, HOST_SUBNETS } from "../cluster/resources/sdn.ts";
 import type { Source } from "../cluster/source.ts";
+import type { Underlay } from "../datapath/node/underlay.ts";
+import type { Problem } from "../model/causes/index.ts";
 import type { LocalNode } from "../model/local-node.ts";
 import type { Node } from "../model/objects.ts";
 import { PAUSE_ANNOTATION, parsePauseTime } from "../model/pause.ts";
 import { CLUSTER_NETWORK_NAME, type ClusterNetwork, type HostSubnet } from "../model/sdn-objects.ts";
 import { withHostSubnets } from "../plan/host-subnets.ts";
 import { type NodePlan, planNodes } from "../plan/nodes.ts";
+import type { NodeState } from "./features/feature.ts";
 import type { AgentOptions } from "./options.ts";
 
 /** This node and its peers, planned again when a Node changes. */
@@ -14,7 +17,11 @@ export class NodeView {
   private readonly nodes: ReadonlyMap<string, Node>;
   private readonly hostSubnets: ReadonlyMap<string, HostSubnet>;
   private readonly networks: ReadonlyMap<string, ClusterNetwork>;
+  /** Every watched kind has been listed. Until then there is no state, so nothing is programmed or pruned. */
+  synced = false;
   private stale = true;
+  private underlay: Underlay | undefined;
+  private lastState: NodeState | undefined;
   private plan: NodePlan = { local: undefined, peers: [], problems: [] };
 
   constructor(
@@ -29,6 +36,31 @@ export class NodeView {
     this.nodes = source.watch(NODES, changed);
     this.hostSubnets = source.watch(HOST_SUBNETS, changed);
     this.networks = source.watch(CLUSTER_NETWORKS, changed);
+  }
+
+  /** Absent until everything has been listed and this node has a subnet. */
+  state(): NodeState | undefined {
+    if (!this.synced) return undefined;
+    const { local, peers } = this.current();
+    const { underlay, lastState } = this;
+    if (local !== lastState?.local || peers !== lastState?.peers || underlay !== lastState?.underlay) {
+      this.lastState = local && { local, peers, underlay };
+    }
+    return this.lastState;
+  }
+
+  requireState(): NodeState {
+    const state = this.state();
+    if (!state) throw new Error("This node has no plan yet");
+    return state;
+  }
+
+  setUnderlay(underlay: Underlay): void {
+    this.underlay = underlay;
+  }
+
+  problems(): readonly Problem[] {
+    return this.synced ? this.current().problems : [];
   }
 
   /** The plan, and its `local`, stay the same objects until they differ. */

@@ -1,5 +1,5 @@
 import type { CniSettings } from "../cni/installation.ts";
-import type { OverlayOptions } from "../datapath/tunnel.ts";
+import type { OverlayOptions } from "../datapath/node/tunnel.ts";
 import type { LogLevel } from "../host/log.ts";
 import type { Address } from "../model/address.ts";
 import type { DatapathName } from "../model/datapath.ts";

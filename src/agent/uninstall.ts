@@ -1,22 +1,19 @@
 import { existsSync, rmdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { isAttachmentId } from "../cni/identity.ts";
 import { type CniPaths, uninstallCni } from "../cni/installation.ts";
 import { SOCKET_NAME } from "../cni/wire.ts";
-import { QUEUE_PREFIX } from "../datapath/bandwidth.ts";
+import { Dataplane } from "../datapath/dataplane.ts";
+import { BRIDGE, GATEWAY_PORT, ownLink } from "../datapath/layout.ts";
 import { removeBridge } from "../datapath/ovs/daemons.ts";
-import { FLOOD_LINK } from "../datapath/ovs/flood-link.ts";
-import { TUNNEL } from "../datapath/tunnel.ts";
+import { LinkRemover } from "../kernel/link-remover.ts";
 import { deleteLinks, listLinks } from "../kernel/links.ts";
 import { FileLock } from "../kernel/lock.ts";
 import { ignoring, NETLINK_NETFILTER, NETLINK_ROUTE, NetlinkSocket } from "../kernel/netlink/socket.ts";
-import { NFT, TABLE, Transaction } from "../kernel/nftables/protocol.ts";
+import { NFT_MSG_DELTABLE, TABLE, Transaction } from "../kernel/nftables/protocol.ts";
 import { readTable } from "../kernel/nftables/reader.ts";
-import { deleteRoute, listRoutes, routeKey } from "../kernel/routes.ts";
-import { LINK_PREFIX } from "../model/attachment.ts";
-import { CRASH_RECORD, UNFINISHED_CRASH_RECORD } from "./crash-record.ts";
-import { LOCK_NAME } from "./hand-over.ts";
-import { requirePrivileges } from "./requirements.ts";
+import { CRASH_RECORD, UNFINISHED_CRASH_RECORD } from "./checks/crash-record.ts";
+import { requirePrivileges } from "./checks/privileges.ts";
+import { LOCK_NAME } from "./role/hand-over.ts";
 
 const RUN_FILES = [
   SOCKET_NAME,
@@ -40,20 +37,19 @@ export async function uninstall(options: CniPaths & { readonly stateDir: string 
   const done = uninstallCni(options);
 
   using socket = new NetlinkSocket(NETLINK_ROUTE);
-  const links = listLinks(socket).filter(
-    ({ name }) => [TUNNEL, FLOOD_LINK].includes(name) || isAttachmentId(name.replace(QUEUE_PREFIX, LINK_PREFIX)),
-  );
+  const links = listLinks(socket).filter(({ name }) => ownLink(name) && name !== GATEWAY_PORT);
   // Links go before the table, so that no pod is left running without its policy.
   await deleteLinks(socket, links);
   done.push(...links.map(({ name }) => `removed link ${name}`));
-  if (await removeBridge()) done.push("removed the Open vSwitch bridge br0");
-  for (const route of listRoutes(socket)) {
-    deleteRoute(socket, route);
-    done.push(`removed route ${routeKey(route)}`);
-  }
+  if (await removeBridge()) done.push(`removed the Open vSwitch bridge ${BRIDGE}`);
+  // No feature declares anything here, so every object of ours is unwanted.
+  const dataplane = new Dataplane(socket, new LinkRemover());
+  done.push(...(await dataplane.sync({ verify: true })).map(({ description }) => description));
+  const [refusal] = dataplane.problems();
+  if (refusal) throw new Error(refusal.detail);
   using netfilter = new NetlinkSocket(NETLINK_NETFILTER);
   if (readTable(netfilter)) {
-    netfilter.request("delete the nftables table", new Transaction().add(NFT.deleteTable, 0).finish());
+    netfilter.request("delete the nftables table", new Transaction().add(NFT_MSG_DELTABLE, 0).finish());
     done.push(`removed table inet ${TABLE}`);
   }
 

@@ -10,6 +10,6 @@ export function registerOvs(program: Command): void {
       "\nIt is what `holdfast install --with ovs-daemonset` runs.\n\nExample:\n  OVS_RUNDIR=/run/openvswitch holdfast ovs",
     )
     .action(async ({ probeSocket }: { probeSocket?: string }) => {
-      await (await import("../agent/ovs-supervisor.ts")).superviseOvs(probeSocket);
+      await (await import("../agent/ovs/supervisor.ts")).superviseOvs(probeSocket);
     });
 }

@@ -7,7 +7,7 @@ export function registerStatus(program: Command): void {
     .option("--json", "print JSON")
     .addHelpText("after", "\nExits with 1 if there is a problem.\n\nExample:\n  sudo holdfast status --pods")
     .action(async (options: { runDir: string; pods?: boolean; json?: boolean }) => {
-      const { fetchStatus, formatStatus } = await import("../agent/status.ts");
+      const { fetchStatus, formatStatus } = await import("../agent/report/status.ts");
       const status = await fetchStatus(options.runDir);
       console.log(options.json ? JSON.stringify(status, undefined, 2) : formatStatus(status, options.pods === true));
       process.exitCode = status.ready && status.problems.length === 0 ? 0 : 1;

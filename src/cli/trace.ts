@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { DATAPATH_NAMES } from "../model/datapath.ts";
+import type { TraceFlags } from "../trace/command.ts";
 import { addSourceOptions } from "./source-options.ts";
-import type { TraceFlags } from "./trace-run.ts";
 
 const HELP = `
 FROM and TO are each [KIND/][NAMESPACE/]NAME or an address. KIND is pod, svc or node, and with --manifests
@@ -26,6 +26,6 @@ export function registerTrace(program: Command): void {
     .option("--json", "print JSON")
     .addHelpText("after", HELP)
     .action(async (from: string, to: string, flags: TraceFlags) => {
-      await (await import("./trace-run.ts")).runTrace(from, to, flags);
+      await (await import("../trace/command.ts")).runTrace(from, to, flags);
     });
 }

@@ -66,12 +66,12 @@ export class ApiClient {
   readonly server: string;
   /** The one that kubectl would use for a name that gives none. */
   readonly namespace: string;
-  readonly #transport: Transport;
+  private readonly transport: Transport;
 
   constructor(connection: Connection) {
     this.server = connection.server.origin;
     this.namespace = connection.namespace || "default";
-    this.#transport = new Transport(connection);
+    this.transport = new Transport(connection);
   }
 
   get<T = unknown>(path: string, options?: RequestOptions): Promise<T> {
@@ -113,9 +113,9 @@ export class ApiClient {
   async text(method: string, path: string, options: RequestOptions = {}): Promise<string> {
     using deadline = new Deadline(options);
     try {
-      return await readBody(await this.#open(method, path, options, deadline.signal));
+      return await readBody(await this.open(method, path, options, deadline.signal));
     } catch (error) {
-      throw this.#explain(error, deadline);
+      throw this.explain(error, deadline);
     }
   }
 
@@ -127,7 +127,7 @@ export class ApiClient {
   ): Promise<void> {
     using deadline = new Deadline(options);
     try {
-      const response = await this.#open("GET", path, options, deadline.signal);
+      const response = await this.open("GET", path, options, deadline.signal);
       const silenceMs = options.silenceMs ?? deadline.milliseconds;
       deadline.restart(silenceMs);
       options.onOpen?.();
@@ -140,15 +140,20 @@ export class ApiClient {
         for (const line of lines) if (line.trim()) onLine(line);
       }
     } catch (error) {
-      throw this.#explain(error, deadline);
+      throw this.explain(error, deadline);
     }
   }
 
   close(): void {
-    this.#transport.close();
+    this.transport.close();
   }
 
-  async #open(method: string, path: string, options: RequestOptions, signal: AbortSignal): Promise<IncomingMessage> {
+  private async open(
+    method: string,
+    path: string,
+    options: RequestOptions,
+    signal: AbortSignal,
+  ): Promise<IncomingMessage> {
     const body = options.body === undefined ? undefined : JSON.stringify(options.body);
     const headers = {
       accept: "application/json, */*",
@@ -157,19 +162,19 @@ export class ApiClient {
     };
     const exchange = { method, path: withQuery(path, options.query), headers, body, signal };
     for (let attempt = 1; ; attempt++) {
-      const response = await this.#transport.send(exchange);
+      const response = await this.transport.send(exchange);
       const status = response.statusCode ?? 0;
       if (status >= 200 && status < 300) return response;
       const refusal = new ApiError(status, jsonOrText(await readBody(response)));
       // The token may have been replaced since we read it.
-      if (status === 401) this.#transport.forgetCredentials();
+      if (status === 401) this.transport.forgetCredentials();
       const delay = status === 401 && attempt === 1 ? 0 : retryDelay(response, refusal);
       if (delay === undefined || attempt === MOST_ATTEMPTS) throw refusal;
       await sleep(delay, undefined, { signal }).catch(() => Promise.reject(refusal));
     }
   }
 
-  #explain(error: unknown, deadline: Deadline): unknown {
+  private explain(error: unknown, deadline: Deadline): unknown {
     if (error instanceof ApiError || error instanceof ProblemError) return error;
     if (deadline.passed) return new DeadlineError(`No answer from ${this.server} in ${deadline.milliseconds / 1000} s`);
     // Failing to connect to each of several addresses gives an error with a code and no message.
@@ -181,31 +186,31 @@ export class ApiClient {
 class Deadline implements Disposable {
   milliseconds = 0;
   passed = false;
-  readonly #controller = new AbortController();
-  readonly signal = this.#controller.signal;
-  readonly #outer: AbortSignal | undefined;
-  readonly #abort = (): void => this.#controller.abort();
-  #timer: NodeJS.Timeout | undefined;
+  private readonly controller = new AbortController();
+  readonly signal = this.controller.signal;
+  private readonly outer: AbortSignal | undefined;
+  private readonly abort = (): void => this.controller.abort();
+  private timer: NodeJS.Timeout | undefined;
 
   constructor({ timeoutMs = DEFAULT_TIMEOUT_MS, signal }: RequestOptions) {
-    this.#outer = signal;
-    if (signal?.aborted) this.#abort();
-    signal?.addEventListener("abort", this.#abort);
+    this.outer = signal;
+    if (signal?.aborted) this.abort();
+    signal?.addEventListener("abort", this.abort);
     this.restart(timeoutMs);
   }
 
   restart(milliseconds: number): void {
-    clearTimeout(this.#timer);
+    clearTimeout(this.timer);
     this.milliseconds = milliseconds;
-    this.#timer = setTimeout(() => {
+    this.timer = setTimeout(() => {
       this.passed = true;
-      this.#abort();
+      this.abort();
     }, milliseconds);
   }
 
   [Symbol.dispose](): void {
-    clearTimeout(this.#timer);
-    this.#outer?.removeEventListener("abort", this.#abort);
+    clearTimeout(this.timer);
+    this.outer?.removeEventListener("abort", this.abort);
   }
 }
 

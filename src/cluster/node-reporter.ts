@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { Logger } from "../host/log.ts";
+import { type Backoff, backoffDelay } from "../model/backoff.ts";
 import { errorMessage } from "../model/errors.ts";
 import type { ApiClient } from "./api-client.ts";
 
@@ -24,8 +25,7 @@ interface RawNode {
 const EVENT_BURST = 5;
 const EVENT_REFILL_MS = 60_000;
 const LONGEST_MESSAGE = 1024;
-const FIRST_RETRY_MS = 500;
-const LONGEST_RETRY_MS = 30_000;
+const RETRY: Backoff = { firstMs: 500, maxMs: 30_000 };
 /** Somebody else may overwrite a condition, or create the Node again without it. */
 const RECHECK_MS = 300_000;
 
@@ -33,32 +33,32 @@ const now = (): string => new Date().toISOString().replace(/\.\d+Z$/, "Z");
 
 /** Writes events and conditions about one node. Nothing here throws or waits. Without a client it does nothing. */
 export class NodeReporter {
-  readonly #client: ApiClient | undefined;
-  readonly #nodeName: string;
-  readonly #component: string;
-  readonly #log: Logger;
+  private readonly client: ApiClient | undefined;
+  private readonly nodeName: string;
+  private readonly component: string;
+  private readonly log: Logger;
   /** For each reason, when its allowance will be full again. */
-  readonly #refilledAt = new Map<string, number>();
-  readonly #conditions = new Map<string, NodeCondition>();
-  #timer: NodeJS.Timeout | undefined;
-  #writing = false;
-  #changed = false;
-  #failures = 0;
+  private readonly refilledAt = new Map<string, number>();
+  private readonly conditions = new Map<string, NodeCondition>();
+  private timer: NodeJS.Timeout | undefined;
+  private writing = false;
+  private changed = false;
+  private failures = 0;
 
   constructor(client: ApiClient | undefined, nodeName: string, component: string, log: Logger) {
-    this.#client = client;
-    this.#nodeName = nodeName;
-    this.#component = component;
-    this.#log = log;
+    this.client = client;
+    this.nodeName = nodeName;
+    this.component = component;
+    this.log = log;
   }
 
   /** Each reason may send five at once, then one a minute. The rest, and any that fail, are dropped. */
   event({ type, reason, message }: NodeEvent): void {
     const moment = performance.now();
-    const refilledAt = Math.max(this.#refilledAt.get(reason) ?? 0, moment) + EVENT_REFILL_MS;
-    if (!this.#client || refilledAt - moment > EVENT_BURST * EVENT_REFILL_MS + 1) return;
-    this.#refilledAt.set(reason, refilledAt);
-    const name = this.#nodeName;
+    const refilledAt = Math.max(this.refilledAt.get(reason) ?? 0, moment) + EVENT_REFILL_MS;
+    if (!this.client || refilledAt - moment > EVENT_BURST * EVENT_REFILL_MS + 1) return;
+    this.refilledAt.set(reason, refilledAt);
+    const name = this.nodeName;
     const event = {
       metadata: { name: `${name.slice(0, 200).replace(/[.-]+$/, "")}.${randomBytes(8).toString("hex")}` },
       // `kubectl describe node` finds events whose UID is the node's name, as the kubelet's are.
@@ -66,56 +66,56 @@ export class NodeReporter {
       type,
       reason,
       message: message.slice(0, LONGEST_MESSAGE),
-      source: { component: this.#component, host: name },
+      source: { component: this.component, host: name },
       firstTimestamp: now(),
       lastTimestamp: now(),
       count: 1,
     };
-    this.#client
+    this.client
       .create("/api/v1/namespaces/default/events", event)
-      .catch((error) => this.#log.debug(`Cannot record the event ${reason}: ${errorMessage(error)}`));
+      .catch((error) => this.log.debug(`Cannot record the event ${reason}: ${errorMessage(error)}`));
   }
 
   /** Cheap to repeat: it writes only when the Node says something else, and retries until it has. */
   setCondition({ type, status, reason, message }: NodeCondition): void {
     const wanted = { type, status, reason, message: message.slice(0, LONGEST_MESSAGE) };
-    if (!this.#client || same(this.#conditions.get(type), wanted)) return;
-    this.#conditions.set(type, wanted);
-    this.#changed = true;
-    if (!this.#writing && this.#failures === 0) this.#schedule(0);
+    if (!this.client || same(this.conditions.get(type), wanted)) return;
+    this.conditions.set(type, wanted);
+    this.changed = true;
+    if (!this.writing && this.failures === 0) this.schedule(0);
   }
 
   /** Stops keeping the conditions set so far, as when another process takes over. They stay on the Node. */
   release(): void {
-    this.#conditions.clear();
-    this.#failures = 0;
-    clearTimeout(this.#timer);
+    this.conditions.clear();
+    this.failures = 0;
+    clearTimeout(this.timer);
   }
 
-  #schedule(milliseconds: number): void {
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => void this.#synchronise(), milliseconds).unref();
+  private schedule(milliseconds: number): void {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => void this.synchronise(), milliseconds).unref();
   }
 
-  async #synchronise(): Promise<void> {
-    if (!this.#client || this.#conditions.size === 0) return;
-    this.#writing = true;
-    this.#changed = false;
+  private async synchronise(): Promise<void> {
+    if (!this.client || this.conditions.size === 0) return;
+    this.writing = true;
+    this.changed = false;
     try {
-      await this.#writeDifferences(this.#client);
-      this.#failures = 0;
-      this.#schedule(this.#changed ? FIRST_RETRY_MS : RECHECK_MS * (1 + Math.random()));
+      await this.writeDifferences(this.client);
+      this.failures = 0;
+      this.schedule(this.changed ? RETRY.firstMs : RECHECK_MS * (1 + Math.random()));
     } catch (error) {
-      this.#log[this.#failures === 0 ? "warn" : "debug"](`Cannot set the Node's conditions: ${errorMessage(error)}`);
-      this.#schedule(Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_RETRY_MS));
+      this.log[this.failures === 0 ? "warn" : "debug"](`Cannot set the Node's conditions: ${errorMessage(error)}`);
+      this.schedule(backoffDelay(RETRY, ++this.failures));
     }
-    this.#writing = false;
+    this.writing = false;
   }
 
-  async #writeDifferences(client: ApiClient): Promise<void> {
-    const path = `/api/v1/nodes/${encodeURIComponent(this.#nodeName)}`;
+  private async writeDifferences(client: ApiClient): Promise<void> {
+    const path = `/api/v1/nodes/${encodeURIComponent(this.nodeName)}`;
     const actual = (await client.get<RawNode>(path)).status?.conditions ?? [];
-    const conditions = [...this.#conditions.values()].flatMap((wanted) => {
+    const conditions = [...this.conditions.values()].flatMap((wanted) => {
       const before = actual.find(({ type }) => type === wanted.type);
       if (same(before, wanted)) return [];
       const since = before?.status === wanted.status ? before.lastTransitionTime : undefined;

@@ -10,11 +10,11 @@ export class Store<T> {
   readonly resource: Resource<T>;
   readonly objects = new Map<ObjectKey, T>();
   readonly listeners: Listener<T>[] = [];
-  readonly #log: Logger;
+  private readonly log: Logger;
 
   constructor(resource: Resource<T>, log: Logger) {
     this.resource = resource;
-    this.#log = log;
+    this.log = log;
   }
 
   set(key: ObjectKey, object: T | undefined): void {
@@ -26,7 +26,7 @@ export class Store<T> {
         listener(key, object);
       } catch (error) {
         // One listener's failure on one object must not end the watch for the rest.
-        this.#log.error({ err: error }, `Cannot handle ${this.resource.kind} ${key}: ${errorMessage(error)}`);
+        this.log.error({ err: error }, `Cannot handle ${this.resource.kind} ${key}: ${errorMessage(error)}`);
       }
     }
   }

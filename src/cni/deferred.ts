@@ -1,12 +1,13 @@
 import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { ensurePrivateDirectory } from "../host/files.ts";
+import { SerialQueue } from "../host/serial-queue.ts";
 import { attachmentId } from "./identity.ts";
 import type { Pods } from "./pods.ts";
 
 /** The DELs that the plugin accepted while no agent answered: an empty file each, named `CONTAINER:INTERFACE`. */
 export class DeferredDeletes {
-  private running: Promise<void> = Promise.resolve();
+  private readonly queue = new SerialQueue();
 
   constructor(
     readonly directory: string,
@@ -15,9 +16,7 @@ export class DeferredDeletes {
 
   /** Also runs before each ADD, so that an old DEL never removes a newer attachment of the same name. */
   carryOut(): Promise<void> {
-    const run = (): Promise<void> => this.removeAll();
-    this.running = this.running.then(run, run);
-    return this.running;
+    return this.queue.run(() => this.removeAll());
   }
 
   private async removeAll(): Promise<void> {

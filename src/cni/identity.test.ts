@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { tunnelMac } from "../datapath/tunnel.ts";
+import { tunnelMac } from "../datapath/node/tunnel.ts";
 import { attachmentId, decodeAlias, encodeAlias } from "./identity.ts";
 
 // Running pods and peers of other releases depend on these exact values.

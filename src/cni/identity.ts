@@ -4,7 +4,6 @@ import { type Attachment, type AttachmentId, LINK_PREFIX } from "../model/attach
 
 const ALIAS_FORMAT = "holdfast/1";
 const ALIAS_BYTES = 255;
-const LINK_NAME = new RegExp(`^${LINK_PREFIX}[0-9a-f]{12}$`);
 
 const digest = (text: string, length: number): string =>
   createHash("sha256").update(text).digest("hex").slice(0, length);
@@ -12,8 +11,6 @@ const digest = (text: string, length: number): string =>
 export function attachmentId(containerId: string, interfaceName: string): AttachmentId {
   return `${LINK_PREFIX}${digest(`${containerId}/${interfaceName}`, 12)}` as AttachmentId;
 }
-
-export const isAttachmentId = (linkName: string): linkName is AttachmentId => LINK_NAME.test(linkName);
 
 export const networkTag = (name: string): string => digest(name, 8);
 

@@ -1,5 +1,6 @@
-import { GATEWAY_MAC, podMac } from "../datapath/pod-datapath.ts";
-import { everywhere, type PodAddress } from "../datapath/pod-link.ts";
+import { GATEWAY_MAC } from "../datapath/layout.ts";
+import { podMac } from "../datapath/pods/pod-datapath.ts";
+import { everywhere, type PodAddress } from "../datapath/pods/pod-link.ts";
 import { cidrOf, familyOf } from "../model/address.ts";
 import { field, isJson, type Json, listField, type Sandbox, type Version } from "./request.ts";
 

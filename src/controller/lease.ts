@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type ApiClient, ApiError, hasStatus, resourcePath } from "../cluster/api-client.ts";
 import type { Logger } from "../host/log.ts";
+import { SerialQueue } from "../host/serial-queue.ts";
 import { errorMessage } from "../model/errors.ts";
 
 const LEASES = { apiVersion: "coordination.k8s.io/v1", plural: "leases" };
@@ -37,38 +38,38 @@ export interface Leadership {
 
 /** Leader election. Every write to the Lease names the version last seen, so only one holder can succeed. */
 export class Lease implements Leadership {
-  readonly #client: ApiClient;
-  readonly #options: LeaseOptions;
-  readonly #log: Logger;
-  readonly #path: string;
-  #version: string | undefined;
-  #claims: Claim[] = [];
-  #writing: Promise<unknown> = Promise.resolve();
+  private readonly client: ApiClient;
+  private readonly options: LeaseOptions;
+  private readonly log: Logger;
+  private readonly path: string;
+  private version: string | undefined;
+  private recentClaims: Claim[] = [];
+  private readonly writes = new SerialQueue();
 
   constructor(client: ApiClient, options: LeaseOptions, log: Logger) {
-    this.#client = client;
-    this.#options = options;
-    this.#log = log;
-    this.#path = resourcePath(LEASES, `${options.namespace}/${NAME}`);
+    this.client = client;
+    this.options = options;
+    this.log = log;
+    this.path = resourcePath(LEASES, `${options.namespace}/${NAME}`);
   }
 
   /** Resolves once this process leads. A holder has lapsed when its record has stood still for its duration. */
   async acquire(): Promise<void> {
     let seen = { version: "", at: 0 };
-    for (; ; await sleep(this.#options.durationMs / 8)) {
+    for (; ; await sleep(this.options.durationMs / 8)) {
       try {
-        const { metadata, spec } = (await this.#client.find<RawLease>(this.#path)) ?? { metadata: {} };
+        const { metadata, spec } = (await this.client.find<RawLease>(this.path)) ?? { metadata: {} };
         const version = metadata.resourceVersion ?? "";
         if (version !== seen.version) seen = { version, at: performance.now() };
         const holder = spec?.holderIdentity;
         const lapsed = performance.now() - seen.at > (spec?.leaseDurationSeconds ?? 0) * 1000;
-        if (holder && holder !== this.#options.identity && !lapsed) continue;
-        this.#version = metadata.resourceVersion;
+        if (holder && holder !== this.options.identity && !lapsed) continue;
+        this.version = metadata.resourceVersion;
         const claims = (metadata.annotations?.[CLAIMS] ?? "").matchAll(/([^=,]+)=([^=,]+)/g);
-        this.#claims = [...claims].map(([, owner = "", value = ""]) => ({ owner, value }));
+        this.recentClaims = [...claims].map(([, owner = "", value = ""]) => ({ owner, value }));
         return await this.confirm();
       } catch (error) {
-        if (!hasStatus(error, 409)) this.#log.warn(`Cannot take the Lease: ${errorMessage(error)}`);
+        if (!hasStatus(error, 409)) this.log.warn(`Cannot take the Lease: ${errorMessage(error)}`);
       }
     }
   }
@@ -76,7 +77,7 @@ export class Lease implements Leadership {
   /** Renews until a renewal fails, and says why. */
   async hold(): Promise<string> {
     for (;;) {
-      await sleep(this.#options.durationMs / 5);
+      await sleep(this.options.durationMs / 5);
       const failure = await this.confirm().then(() => undefined, errorMessage);
       if (failure !== undefined) return failure;
     }
@@ -84,23 +85,23 @@ export class Lease implements Leadership {
 
   /** Lets a successor start at once. */
   async release(): Promise<void> {
-    await this.#write("").catch(() => {});
+    await this.write("").catch(() => {});
   }
 
   confirm(): Promise<void> {
-    return this.#write(this.#options.identity);
+    return this.write(this.options.identity);
   }
 
   claims(): readonly Claim[] {
-    return this.#claims;
+    return this.recentClaims;
   }
 
   async writeClaimed(claim: Claim, write: () => Promise<unknown>): Promise<void> {
     // An equal claim that is already there stands for another write, which may still be on its way.
-    const known = this.#claims.some(({ owner, value }) => owner === claim.owner && value === claim.value);
-    if (!known) this.#claims = [...this.#claims, claim].slice(-MOST_CLAIMS);
+    const known = this.recentClaims.some(({ owner, value }) => owner === claim.owner && value === claim.value);
+    if (!known) this.recentClaims = [...this.recentClaims, claim].slice(-MOST_CLAIMS);
     const settle = (): void => {
-      this.#claims = this.#claims.filter((other) => other !== claim);
+      this.recentClaims = this.recentClaims.filter((other) => other !== claim);
     };
     await this.confirm();
     try {
@@ -112,22 +113,20 @@ export class Lease implements Leadership {
     }
   }
 
-  #write(holderIdentity: string): Promise<void> {
-    const done = this.#writing.then(async () => {
-      const { namespace, durationMs } = this.#options;
-      const annotations = { [CLAIMS]: this.#claims.map(({ owner, value }) => `${owner}=${value}`).join() };
+  private write(holderIdentity: string): Promise<void> {
+    return this.writes.run(async () => {
+      const { namespace, durationMs } = this.options;
+      const annotations = { [CLAIMS]: this.recentClaims.map(({ owner, value }) => `${owner}=${value}`).join() };
       const renewTime = new Date().toISOString().replace("Z", "000Z");
       const body = {
-        metadata: { name: NAME, namespace, resourceVersion: this.#version, annotations },
+        metadata: { name: NAME, namespace, resourceVersion: this.version, annotations },
         spec: { holderIdentity, leaseDurationSeconds: Math.ceil(durationMs / 1000), renewTime },
       };
       const options = { timeoutMs: durationMs / 2 };
-      const written = this.#version
-        ? await this.#client.replace<RawLease>(this.#path, body, options)
-        : await this.#client.create<RawLease>(resourcePath({ ...LEASES, only: { namespace } }), body, options);
-      this.#version = written.metadata.resourceVersion;
+      const written = this.version
+        ? await this.client.replace<RawLease>(this.path, body, options)
+        : await this.client.create<RawLease>(resourcePath({ ...LEASES, only: { namespace } }), body, options);
+      this.version = written.metadata.resourceVersion;
     });
-    this.#writing = done.catch(() => {});
-    return done;
   }
 }

@@ -4,7 +4,7 @@ import { ApiSource } from "../cluster/api/source.ts";
 import type { ApiClient } from "../cluster/api-client.ts";
 import { openClient } from "../cluster/open.ts";
 import { createLogger, type Logger, type LogLevel } from "../host/log.ts";
-import { Repeater } from "../host/repeater.ts";
+import { PeriodicTask } from "../host/periodic-task.ts";
 import { errorMessage } from "../model/errors.ts";
 import type { Job } from "./job.ts";
 import { Lease } from "./lease.ts";
@@ -56,12 +56,12 @@ async function lead(work: readonly Job[], client: ApiClient, lease: Lease, log: 
   const source = new ApiSource(client, log);
   const term = new AbortController();
   const jobs = work.map((job) => {
-    const repeater = new Repeater();
-    return { repeater, pass: job({ client, source, leadership: lease, log, wake: repeater.wake }) };
+    const task = new PeriodicTask();
+    return { task, pass: job({ client, source, leadership: lease, log, wake: task.wake }) };
   });
   void source.start().then(() => {
     const failed = (error: unknown): void => log.warn(errorMessage(error));
-    for (const { repeater, pass } of jobs) void repeater.run(pass, PASS_INTERVAL_MS, failed, term.signal);
+    for (const { task, pass } of jobs) void task.run(pass, PASS_INTERVAL_MS, failed, term.signal);
   });
   const reason = await lease.hold();
   term.abort();

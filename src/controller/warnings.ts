@@ -18,19 +18,19 @@ const REPEAT_MS = 30 * 60_000;
 
 /** Warning events about any object. Raising one that was sent lately does nothing. */
 export class Warnings {
-  readonly #context: Pick<JobContext, "client" | "log">;
-  readonly #sent = new Set<string>();
+  private readonly context: Pick<JobContext, "client" | "log">;
+  private readonly sent = new Set<string>();
 
   constructor(context: Pick<JobContext, "client" | "log">) {
-    this.#context = context;
+    this.context = context;
   }
 
   raise({ resource: { apiVersion, kind }, namespace, name, uid, reason, message }: Warning): void {
-    const { client, log } = this.#context;
+    const { client, log } = this.context;
     const key = `${uid} ${message}`;
-    if (this.#sent.has(key)) return;
-    this.#sent.add(key);
-    setTimeout(() => this.#sent.delete(key), REPEAT_MS).unref();
+    if (this.sent.has(key)) return;
+    this.sent.add(key);
+    setTimeout(() => this.sent.delete(key), REPEAT_MS).unref();
     log.warn(message);
     const now = new Date().toISOString();
     const event = {
@@ -45,7 +45,7 @@ export class Warnings {
       count: 1,
     };
     client.create(`/api/v1/namespaces/${namespace ?? "default"}/events`, event).catch((error) => {
-      this.#sent.delete(key);
+      this.sent.delete(key);
       log.warn(`Cannot record an event: ${errorMessage(error)}`);
     });
   }

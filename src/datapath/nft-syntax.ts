@@ -1,9 +1,6 @@
 import type { Selector } from "../kernel/nftables/selectors.ts";
 import type { Address, Cidr, Family } from "../model/address.ts";
 
-/** kube-proxy's bit, with kube-proxy's meaning, so that the two can share a node. */
-export const MASQUERADE_MARK = 0x4000;
-
 /** How rules and sets name what differs between the two IP families. */
 export const SYNTAX = {
   4: {

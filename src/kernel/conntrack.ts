@@ -1,12 +1,22 @@
+import { SerialQueue } from "../host/serial-queue.ts";
 import { type Address, fromBytes } from "../model/address.ts";
 import { errorCode } from "../model/errors.ts";
-import { Attributes, DUMP, message, Writer } from "./netlink/message.ts";
+import { Attributes, message, NLA_F_NESTED, NLM_F_DUMP, Writer } from "./netlink/message.ts";
 import { NETLINK_NETFILTER, NetlinkSocket } from "./netlink/socket.ts";
 
-const [GET, DELETE] = [0x101, 0x102];
-const [ORIGINAL, REPLY, ID, ZONE] = [1, 2, 12, 18];
-const NESTED = 0x8000;
+const NFNL_SUBSYS_CTNETLINK = 1;
+const IPCTNL_MSG_CT_GET = 1;
+const IPCTNL_MSG_CT_DELETE = 2;
+const CTA_TUPLE_ORIG = 1;
+const CTA_TUPLE_REPLY = 2;
+const CTA_ID = 12;
+const CTA_ZONE = 18;
+const CTA_TUPLE = { IP: 1, PROTO: 2 } as const;
+const CTA_IP = { V4_SRC: 1, V4_DST: 2, V6_SRC: 3, V6_DST: 4 } as const;
+const CTA_PROTO = { NUM: 1, SRC_PORT: 2, DST_PORT: 3 } as const;
 const DELETES_PER_BATCH = 64;
+
+const messageType = (command: number): number => (NFNL_SUBSYS_CTNETLINK << 8) | command;
 
 export interface Tuple {
   readonly source: Address;
@@ -27,26 +37,24 @@ export interface Connection {
 
 // Kept open: closing a netfilter socket can wait for an RCU grace period.
 let socket: NetlinkSocket | undefined;
-let queue: Promise<unknown> = Promise.resolve();
+const queue = new SerialQueue();
 
 /** Walks the whole table in the background, and gives how many entries it deleted. Calls take turns. */
-export function deleteConnections(doomed: (connection: Connection) => boolean): Promise<number> {
-  const result = queue.then(() => {
+export function deleteConnections(shouldDelete: (connection: Connection) => boolean): Promise<number> {
+  return queue.run(() => {
     socket ??= new NetlinkSocket(NETLINK_NETFILTER);
-    return sweep(socket, doomed);
+    return sweep(socket, shouldDelete);
   });
-  queue = result.catch(() => undefined);
-  return result;
 }
 
-async function sweep(through: NetlinkSocket, doomed: (connection: Connection) => boolean): Promise<number> {
+async function sweep(through: NetlinkSocket, shouldDelete: (connection: Connection) => boolean): Promise<number> {
   const deletions = await through.dumpInBackground(
     "list connections",
-    message(GET, DUMP, new Uint8Array(4)),
+    message(messageType(IPCTNL_MSG_CT_GET), NLM_F_DUMP, new Uint8Array(4)),
     (reply) => {
       const entry = new Attributes(reply.body, 4);
       const connection = decode(entry);
-      return connection && doomed(connection) ? deletion(reply.body.readUInt8(0), entry) : undefined;
+      return connection && shouldDelete(connection) ? deletion(reply.body.readUInt8(0), entry) : undefined;
     },
   );
   for (let start = 0; start < deletions.length; start += DELETES_PER_BATCH) {
@@ -59,30 +67,37 @@ async function sweep(through: NetlinkSocket, doomed: (connection: Connection) =>
 }
 
 function decode(entry: Attributes): Connection | undefined {
-  const [original, reply] = [decodeTuple(entry.nested(ORIGINAL)), decodeTuple(entry.nested(REPLY))];
-  return original && reply && { protocol: original.protocol, zone: entry.u16be(ZONE) ?? 0, original, reply };
+  const [original, reply] = [decodeTuple(entry.nested(CTA_TUPLE_ORIG)), decodeTuple(entry.nested(CTA_TUPLE_REPLY))];
+  return original && reply && { protocol: original.protocol, zone: entry.u16be(CTA_ZONE) ?? 0, original, reply };
 }
 
 function decodeTuple(tuple: Attributes): (Tuple & { protocol: number }) | undefined {
-  const [ip, transport] = [tuple.nested(1), tuple.nested(2)];
-  const [source, destination] = [ip.bytes(1) ?? ip.bytes(3), ip.bytes(2) ?? ip.bytes(4)];
+  const ip = tuple.nested(CTA_TUPLE.IP);
+  const transport = tuple.nested(CTA_TUPLE.PROTO);
+  const source = ip.bytes(CTA_IP.V4_SRC) ?? ip.bytes(CTA_IP.V6_SRC);
+  const destination = ip.bytes(CTA_IP.V4_DST) ?? ip.bytes(CTA_IP.V6_DST);
   if (!source || !destination) return undefined;
   return {
     source: fromBytes(source),
     destination: fromBytes(destination),
-    protocol: transport.u8(1) ?? 0,
-    sourcePort: transport.u16be(2) ?? 0,
-    destinationPort: transport.u16be(3) ?? 0,
+    protocol: transport.u8(CTA_PROTO.NUM) ?? 0,
+    sourcePort: transport.u16be(CTA_PROTO.SRC_PORT) ?? 0,
+    destinationPort: transport.u16be(CTA_PROTO.DST_PORT) ?? 0,
   };
 }
 
 /** Names the entry by its id too, so that a newer connection with the same tuple is spared. */
 function deletion(family: number, entry: Attributes): Buffer {
-  const writer = new Writer().message(DELETE, 0, Uint8Array.of(family, 0, 0, 0), (attributes) => {
-    for (const type of [ORIGINAL, ID, ZONE]) {
-      const value = entry.bytes(type);
-      if (value) attributes.bytes(type === ORIGINAL ? type | NESTED : type, value);
-    }
-  });
+  const writer = new Writer().message(
+    messageType(IPCTNL_MSG_CT_DELETE),
+    0,
+    Uint8Array.of(family, 0, 0, 0),
+    (attributes) => {
+      for (const type of [CTA_TUPLE_ORIG, CTA_ID, CTA_ZONE]) {
+        const value = entry.bytes(type);
+        if (value) attributes.bytes(type === CTA_TUPLE_ORIG ? type | NLA_F_NESTED : type, value);
+      }
+    },
+  );
   return Buffer.from(writer.finish());
 }

@@ -1,17 +1,48 @@
 import { type Address, familyOf, fromBytes, toBytes } from "../model/address.ts";
 import { socketFamily } from "./netlink/family.ts";
-import { Attributes, CREATE, DUMP, EXCLUSIVE, type Message, message, type Writer, words } from "./netlink/message.ts";
+import {
+  Attributes,
+  type Message,
+  message,
+  NLM_F_CREATE,
+  NLM_F_DUMP,
+  NLM_F_EXCL,
+  type Writer,
+  words,
+} from "./netlink/message.ts";
 import { ignoring, type NetlinkSocket } from "./netlink/socket.ts";
 
-export const [NEW_LINK, DELETE_LINK, GET_LINK, SET_LINK] = [16, 17, 18, 19];
-export const LOOPBACK_INDEX = 1;
+export const RTM_NEWLINK = 16;
+export const RTM_DELLINK = 17;
+export const RTM_GETLINK = 18;
+export const RTM_SETLINK = 19;
+export const LOOPBACK_IFINDEX = 1;
 
-const LINK = { address: 1, name: 3, mtu: 4, peer: 5, master: 10, info: 18, alias: 20, families: 26 } as const;
-const [GROUP, NAMESPACE_FD, FILTER_MASK, SKIP_STATISTICS] = [27, 28, 29, 8];
-const [KIND, DATA, VETH_PEER] = [1, 2, 1];
-const VXLAN = { id: 1, local4: 4, learning: 7, port: 15, local6: 17 } as const;
-const [ADDRESS_GENERATION, GENERATE_NONE] = [8, 1];
-const UP = 1;
+const IFLA_ADDRESS = 1;
+const IFLA_IFNAME = 3;
+const IFLA_MTU = 4;
+const IFLA_LINK = 5;
+const IFLA_MASTER = 10;
+const IFLA_LINKINFO = 18;
+const IFLA_IFALIAS = 20;
+const IFLA_AF_SPEC = 26;
+const IFLA_GROUP = 27;
+const IFLA_NET_NS_FD = 28;
+const IFLA_EXT_MASK = 29;
+const IFLA_NUM_TX_QUEUES = 31;
+const IFLA_NUM_RX_QUEUES = 32;
+const RTEXT_FILTER_SKIP_STATS = 8;
+const IFLA_INFO_KIND = 1;
+const IFLA_INFO_DATA = 2;
+const VETH_INFO_PEER = 1;
+const IFLA_VXLAN_ID = 1;
+const IFLA_VXLAN_LOCAL = 4;
+const IFLA_VXLAN_LEARNING = 7;
+const IFLA_VXLAN_PORT = 15;
+const IFLA_VXLAN_LOCAL6 = 17;
+const IFLA_INET6_ADDR_GEN_MODE = 8;
+const IN6_ADDR_GEN_MODE_NONE = 1;
+const IFF_UP = 1;
 
 /** Six lower-case hexadecimal pairs joined by colons. */
 export type Mac = string;
@@ -40,8 +71,8 @@ export interface Link {
 
 export interface LinkChanges {
   readonly up?: boolean;
-  readonly mtu?: number;
-  readonly mac?: Mac;
+  readonly mtu?: number | undefined;
+  readonly mac?: Mac | undefined;
   readonly alias?: string;
   readonly group?: number;
 }
@@ -55,46 +86,49 @@ export type NewLink = LinkChanges & { readonly name: string } & (
 export const macBytes = (mac: Mac): Buffer => Buffer.from(mac.replaceAll(":", ""), "hex");
 export const formatMac = (bytes: Buffer): Mac => bytes.toString("hex").replace(/..(?!$)/g, "$&:");
 
-const header = (index: number, up?: boolean): Uint8Array => words(0, index, up ? UP : 0, up === undefined ? 0 : UP);
+const header = (index: number, up?: boolean): Uint8Array =>
+  words(0, index, up ? IFF_UP : 0, up === undefined ? 0 : IFF_UP);
 
 export function decodeLink({ body }: Message): Link {
   const attributes = new Attributes(body, 16);
-  const info = attributes.nested(LINK.info);
-  const mac = attributes.bytes(LINK.address);
+  const info = attributes.nested(IFLA_LINKINFO);
+  const mac = attributes.bytes(IFLA_ADDRESS);
   return {
     index: body.readUInt32LE(4),
-    name: attributes.text(LINK.name) ?? "",
-    kind: info.text(KIND),
-    up: (body.readUInt32LE(8) & UP) !== 0,
-    mtu: attributes.u32(LINK.mtu) ?? 0,
+    name: attributes.text(IFLA_IFNAME) ?? "",
+    kind: info.text(IFLA_INFO_KIND),
+    up: (body.readUInt32LE(8) & IFF_UP) !== 0,
+    mtu: attributes.u32(IFLA_MTU) ?? 0,
     mac: mac && formatMac(mac),
-    alias: attributes.text(LINK.alias),
-    group: attributes.u32(GROUP) ?? 0,
-    peerIndex: attributes.u32(LINK.peer),
-    master: attributes.u32(LINK.master),
-    vxlan: info.text(KIND) === "vxlan" ? decodeVxlan(info.nested(DATA)) : undefined,
+    alias: attributes.text(IFLA_IFALIAS),
+    group: attributes.u32(IFLA_GROUP) ?? 0,
+    peerIndex: attributes.u32(IFLA_LINK),
+    master: attributes.u32(IFLA_MASTER),
+    vxlan: info.text(IFLA_INFO_KIND) === "vxlan" ? decodeVxlan(info.nested(IFLA_INFO_DATA)) : undefined,
   };
 }
 
 function decodeVxlan(data: Attributes): VxlanSettings {
-  const local = data.bytes(VXLAN.local4) ?? data.bytes(VXLAN.local6);
+  const local = data.bytes(IFLA_VXLAN_LOCAL) ?? data.bytes(IFLA_VXLAN_LOCAL6);
   return {
-    id: data.u32(VXLAN.id) ?? 0,
-    port: data.u16be(VXLAN.port) ?? 0,
+    id: data.u32(IFLA_VXLAN_ID) ?? 0,
+    port: data.u16be(IFLA_VXLAN_PORT) ?? 0,
     local: local && fromBytes(local),
-    learning: data.u8(VXLAN.learning) === 1,
+    learning: data.u8(IFLA_VXLAN_LEARNING) === 1,
   };
 }
 
 export function listLinks(socket: NetlinkSocket): Link[] {
-  const request = message(GET_LINK, DUMP, header(0), (writer) => writer.u32(FILTER_MASK, SKIP_STATISTICS));
+  const request = message(RTM_GETLINK, NLM_F_DUMP, header(0), (writer) =>
+    writer.u32(IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS),
+  );
   return socket.dump("list links", request, decodeLink);
 }
 
 export function findLink(socket: NetlinkSocket, link: string | number): Link | undefined {
-  const request = message(GET_LINK, 0, header(typeof link === "number" ? link : 0), (writer) => {
-    if (typeof link === "string") writer.text(LINK.name, link);
-    writer.u32(FILTER_MASK, SKIP_STATISTICS);
+  const request = message(RTM_GETLINK, 0, header(typeof link === "number" ? link : 0), (writer) => {
+    if (typeof link === "string") writer.text(IFLA_IFNAME, link);
+    writer.u32(IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS);
   });
   return ignoring(["ENODEV"], () => socket.request(`read link ${link}`, request, decodeLink)[0]);
 }
@@ -106,52 +140,53 @@ export function requireLink(socket: NetlinkSocket, link: string | number): Link 
 }
 
 export function createLink(socket: NetlinkSocket, link: NewLink): Link {
-  const request = message(NEW_LINK, CREATE | EXCLUSIVE, header(0, link.up), (writer) => {
+  const request = message(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, header(0, link.up), (writer) => {
     writeNewLink(writer, link);
-    writer.nested(LINK.info, () => writeKind(writer.text(KIND, link.kind), link));
+    writer.nested(IFLA_LINKINFO, () => writeKind(writer.text(IFLA_INFO_KIND, link.kind), link));
   });
   socket.request(`create ${link.kind} link ${link.name}`, request);
   return requireLink(socket, link.name);
 }
 
 function writeNewLink(writer: Writer, link: LinkChanges & { readonly name: string }): void {
-  const [TRANSMIT_QUEUES, RECEIVE_QUEUES] = [31, 32];
   // Left alone, a veth gets a queue per processor, and removing the spare ones waits for an RCU grace period.
-  writeChanges(writer.text(LINK.name, link.name).u32(TRANSMIT_QUEUES, 1).u32(RECEIVE_QUEUES, 1), link);
+  writeChanges(writer.text(IFLA_IFNAME, link.name).u32(IFLA_NUM_TX_QUEUES, 1).u32(IFLA_NUM_RX_QUEUES, 1), link);
 }
 
 function writeKind(writer: Writer, link: NewLink): void {
   if (link.kind === "veth") {
     const { peer } = link;
-    writer.nested(DATA, () =>
-      writer.nested(VETH_PEER, () => writeNewLink(writer.raw(header(0)).u32(NAMESPACE_FD, peer.namespaceFd), peer)),
+    writer.nested(IFLA_INFO_DATA, () =>
+      writer.nested(VETH_INFO_PEER, () =>
+        writeNewLink(writer.raw(header(0)).u32(IFLA_NET_NS_FD, peer.namespaceFd), peer),
+      ),
     );
   } else if (link.kind === "vxlan") {
     const { id, port, local, learning } = link.vxlan;
-    writer.nested(DATA, () => {
-      writer.u32(VXLAN.id, id).u16be(VXLAN.port, port).u8(VXLAN.learning, Number(learning));
-      if (local) writer.bytes(familyOf(local) === 4 ? VXLAN.local4 : VXLAN.local6, toBytes(local));
+    writer.nested(IFLA_INFO_DATA, () => {
+      writer.u32(IFLA_VXLAN_ID, id).u16be(IFLA_VXLAN_PORT, port).u8(IFLA_VXLAN_LEARNING, Number(learning));
+      if (local) writer.bytes(familyOf(local) === 4 ? IFLA_VXLAN_LOCAL : IFLA_VXLAN_LOCAL6, toBytes(local));
     });
   }
 }
 
 function writeChanges(writer: Writer, { mtu, mac, alias, group }: LinkChanges): void {
-  if (mtu !== undefined) writer.u32(LINK.mtu, mtu);
-  if (mac !== undefined) writer.bytes(LINK.address, macBytes(mac));
-  if (alias !== undefined) writer.bytes(LINK.alias, Buffer.from(alias));
-  if (group !== undefined) writer.u32(GROUP, group);
+  if (mtu !== undefined) writer.u32(IFLA_MTU, mtu);
+  if (mac !== undefined) writer.bytes(IFLA_ADDRESS, macBytes(mac));
+  if (alias !== undefined) writer.bytes(IFLA_IFALIAS, Buffer.from(alias));
+  if (group !== undefined) writer.u32(IFLA_GROUP, group);
 }
 
 export function changeLink(socket: NetlinkSocket, link: Pick<Link, "index" | "name">, changes: LinkChanges): void {
-  const request = message(SET_LINK, 0, header(link.index, changes.up), (writer) => writeChanges(writer, changes));
+  const request = message(RTM_SETLINK, 0, header(link.index, changes.up), (writer) => writeChanges(writer, changes));
   socket.request(`change link ${link.name}`, request);
 }
 
 /** Keeps the kernel from giving the link an IPv6 link-local address, which would wait for duplicate detection. */
 export function withoutLinkLocal(socket: NetlinkSocket, link: Link): void {
-  const request = message(SET_LINK, 0, header(link.index), (writer) =>
-    writer.nested(LINK.families, () =>
-      writer.nested(socketFamily(6), () => writer.u8(ADDRESS_GENERATION, GENERATE_NONE)),
+  const request = message(RTM_SETLINK, 0, header(link.index), (writer) =>
+    writer.nested(IFLA_AF_SPEC, () =>
+      writer.nested(socketFamily(6), () => writer.u8(IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE)),
     ),
   );
   ignoring(["EAFNOSUPPORT"], () => socket.request(`change link ${link.name}`, request));
@@ -164,7 +199,7 @@ export const DELETION_GROUP = 0x48460001;
 export async function deleteLinks(socket: NetlinkSocket, links: readonly Link[]): Promise<void> {
   if (links.length === 0) return;
   for (const link of links) ignoring(["ENODEV"], () => changeLink(socket, link, { group: DELETION_GROUP }));
-  const request = message(DELETE_LINK, 0, header(0), (writer) => writer.u32(GROUP, DELETION_GROUP));
+  const request = message(RTM_DELLINK, 0, header(0), (writer) => writer.u32(IFLA_GROUP, DELETION_GROUP));
   try {
     await socket.requestInBackground(`delete ${links.map((link) => link.name).join(", ")}`, request);
   } catch (error) {

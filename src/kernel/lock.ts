@@ -2,7 +2,8 @@ import { fstatSync, mkdirSync, openSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import { Descriptor, libc } from "./libc.ts";
 
-const [LOCK_EX, LOCK_NB] = [2, 4];
+const LOCK_EX = 2;
+const LOCK_NB = 4;
 
 /** The kernel releases it when its holder dies, however that happens. */
 export class FileLock implements Disposable {

@@ -1,18 +1,34 @@
 import { type Address, familyOf, fromBytes, toBytes } from "../model/address.ts";
 import { formatMac, type Mac, macBytes } from "./links.ts";
 import { socketFamily } from "./netlink/family.ts";
-import { Attributes, CREATE, DUMP, type Message, message, REPLACE, words } from "./netlink/message.ts";
+import {
+  Attributes,
+  type Message,
+  message,
+  NLM_F_APPEND,
+  NLM_F_CREATE,
+  NLM_F_DUMP,
+  NLM_F_REPLACE,
+  words,
+} from "./netlink/message.ts";
 import { ignoring, type NetlinkSocket } from "./netlink/socket.ts";
 
-export const [NEW_NEIGHBOUR, DELETE_NEIGHBOUR, GET_NEIGHBOUR] = [28, 29, 30];
-const GET_NEIGHBOUR_TABLE = 66;
-const [DESTINATION, LINK_ADDRESS] = [1, 2];
-const [STALE, NO_ARP, PERMANENT] = [0x04, 0x40, 0x80];
-const [AF_BRIDGE, SELF] = [7, 0x02];
+export const RTM_NEWNEIGH = 28;
+export const RTM_DELNEIGH = 29;
+export const RTM_GETNEIGH = 30;
+const RTM_GETNEIGHTBL = 66;
+const NDA_DST = 1;
+const NDA_LLADDR = 2;
+const NUD_STALE = 0x04;
+const NUD_NOARP = 0x40;
+const NUD_PERMANENT = 0x80;
+const AF_BRIDGE = 7;
+const NTF_SELF = 0x02;
+const NTF_EXT_LEARNED = 0x10;
 
 export interface Neighbour {
-  /** "ip": the address has that MAC. "tunnel": frames for that MAC go to the node with that address. */
-  readonly table: "ip" | "tunnel";
+  /** "ip": the address has that MAC. "fdb": frames for that MAC go to the node with that address. */
+  readonly table: "ip" | "fdb";
   readonly linkIndex: number;
   readonly address: Address;
   readonly mac: Mac;
@@ -20,37 +36,42 @@ export interface Neighbour {
   readonly permanent: boolean;
 }
 
-export const neighbourLink = ({ body }: Message): number => body.readUInt32LE(4);
+const neighbourLink = ({ body }: Message): number => body.readUInt32LE(4);
 
-function decode(reply: Message): Neighbour | undefined {
+/** An entry that was deleted, or never resolved, has an empty MAC. */
+export function decodeNeighbour(reply: Message): Neighbour | undefined {
   const attributes = new Attributes(reply.body, 12);
-  const [address, mac] = [attributes.bytes(DESTINATION), attributes.bytes(LINK_ADDRESS)];
+  const [address, mac] = [attributes.bytes(NDA_DST), attributes.bytes(NDA_LLADDR)];
   const state = reply.body.readUInt16LE(8);
-  if (!address || !mac || state === NO_ARP) return undefined;
+  if (!address || state === NUD_NOARP) return undefined;
   return {
-    table: reply.body[0] === AF_BRIDGE ? "tunnel" : "ip",
+    table: reply.body[0] === AF_BRIDGE ? "fdb" : "ip",
     linkIndex: neighbourLink(reply),
     address: fromBytes(address),
-    mac: formatMac(mac),
-    permanent: (state & PERMANENT) !== 0,
+    mac: mac ? formatMac(mac) : "",
+    permanent: (state & NUD_PERMANENT) !== 0,
   };
 }
 
-export function listNeighbours(socket: NetlinkSocket, table: Neighbour["table"], linkIndex: number): Neighbour[] {
-  const request = message(GET_NEIGHBOUR, DUMP, words(table === "tunnel" ? AF_BRIDGE : 0, 0, 0));
+export function listNeighbours(
+  socket: NetlinkSocket,
+  table: Neighbour["table"],
+  links: ReadonlySet<number>,
+): Neighbour[] {
+  const request = message(RTM_GETNEIGH, NLM_F_DUMP, words(table === "fdb" ? AF_BRIDGE : 0, 0, 0));
   return socket.dump("list neighbours", request, (reply) =>
-    neighbourLink(reply) === linkIndex ? decode(reply) : undefined,
+    links.has(neighbourLink(reply)) ? decodeNeighbour(reply) : undefined,
   );
 }
 
 function encode(type: number, flags: number, { table, linkIndex, address, mac, permanent }: Neighbour): Buffer {
-  const state = permanent ? PERMANENT : STALE;
+  const state = permanent ? NUD_PERMANENT : NUD_STALE;
   const header =
-    table === "tunnel"
-      ? words(AF_BRIDGE, linkIndex, state | (SELF << 16))
+    table === "fdb"
+      ? words(AF_BRIDGE, linkIndex, state | (NTF_SELF << 16))
       : words(socketFamily(familyOf(address)), linkIndex, state);
   return message(type, flags, header, (writer) =>
-    writer.bytes(DESTINATION, toBytes(address)).bytes(LINK_ADDRESS, macBytes(mac)),
+    writer.bytes(NDA_DST, toBytes(address)).bytes(NDA_LLADDR, macBytes(mac)),
   );
 }
 
@@ -58,14 +79,13 @@ function encode(type: number, flags: number, { table, linkIndex, address, mac, p
 export const FLOOD_MAC: Mac = "00:00:00:00:00:00";
 
 export function setNeighbour(socket: NetlinkSocket, neighbour: Neighbour): void {
-  const APPEND = 0x800;
-  const flags = CREATE | (neighbour.mac === FLOOD_MAC ? APPEND : REPLACE);
-  socket.request(`set neighbour ${neighbour.address}`, encode(NEW_NEIGHBOUR, flags, neighbour));
+  const flags = NLM_F_CREATE | (neighbour.mac === FLOOD_MAC ? NLM_F_APPEND : NLM_F_REPLACE);
+  socket.request(`set neighbour ${neighbour.address}`, encode(RTM_NEWNEIGH, flags, neighbour));
 }
 
 export function deleteNeighbour(socket: NetlinkSocket, neighbour: Neighbour): void {
   ignoring(["ENOENT", "ENODEV"], () =>
-    socket.request(`delete neighbour ${neighbour.address}`, encode(DELETE_NEIGHBOUR, 0, neighbour)),
+    socket.request(`delete neighbour ${neighbour.address}`, encode(RTM_DELNEIGH, 0, neighbour)),
   );
 }
 
@@ -79,20 +99,22 @@ export interface NeighbourTableUse {
 
 /** The entries of this namespace that do not count towards a table's limit: permanent ones, and a routing daemon's. */
 export function countExempt(socket: NetlinkSocket, { family }: NeighbourTableUse): number {
-  const EXTERNALLY_LEARNED = 0x10;
-  return socket.dump("list neighbours", message(GET_NEIGHBOUR, DUMP, words(family, 0, 0)), ({ body }) =>
-    body.readUInt16LE(8) & PERMANENT || body.readUInt8(10) & EXTERNALLY_LEARNED ? true : undefined,
+  return socket.dump("list neighbours", message(RTM_GETNEIGH, NLM_F_DUMP, words(family, 0, 0)), ({ body }) =>
+    body.readUInt16LE(8) & NUD_PERMANENT || body.readUInt8(10) & NTF_EXT_LEARNED ? true : undefined,
   ).length;
 }
 
 /** Read through netlink, which unlike /proc shows these machine-wide tables from any namespace. */
 export function neighbourTableUse(socket: NetlinkSocket): NeighbourTableUse[] {
-  const [NAME, HARD_LIMIT, CONFIG, ENTRIES_OFFSET] = [1, 4, 5, 4];
-  return socket.dump("list neighbour tables", message(GET_NEIGHBOUR_TABLE, DUMP, words(0)), ({ body }) => {
+  const NDTA_NAME = 1;
+  const NDTA_THRESH3 = 4;
+  const NDTA_CONFIG = 5;
+  const NDTC_ENTRIES_OFFSET = 4;
+  return socket.dump("list neighbour tables", message(RTM_GETNEIGHTBL, NLM_F_DUMP, words(0)), ({ body }) => {
     const attributes = new Attributes(body, 4);
-    const [config, limit] = [attributes.bytes(CONFIG), attributes.u32(HARD_LIMIT)];
+    const [config, limit] = [attributes.bytes(NDTA_CONFIG), attributes.u32(NDTA_THRESH3)];
     if (!config || !limit) return undefined;
-    const entries = config.readUInt32LE(ENTRIES_OFFSET);
-    return { name: attributes.text(NAME) ?? "", family: body.readUInt8(0), entries, limit };
+    const entries = config.readUInt32LE(NDTC_ENTRIES_OFFSET);
+    return { name: attributes.text(NDTA_NAME) ?? "", family: body.readUInt8(0), entries, limit };
   });
 }

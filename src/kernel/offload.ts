@@ -1,8 +1,12 @@
 import koffi from "koffi";
 import { call, Descriptor, libc, SOCK_CLOEXEC } from "./libc.ts";
 
-const [AF_INET, SOCK_DGRAM, SIOCETHTOOL, SET_TRANSMIT_CHECKSUM] = [2, 2, 0x8946, 0x17];
-const [REQUEST_BYTES, NAME_BYTES] = [40, 16];
+const AF_INET = 2;
+const SOCK_DGRAM = 2;
+const SIOCETHTOOL = 0x8946;
+const ETHTOOL_STXCSUM = 0x17;
+const SIZEOF_IFREQ = 40;
+const IFNAMSIZ = 16;
 
 /** Makes a link of the calling thread's namespace finish its checksums, and so stop sending oversized segments. */
 export function disableChecksumOffload(linkName: string): void {
@@ -10,10 +14,10 @@ export function disableChecksumOffload(linkName: string): void {
   // The request holds a pointer to the command, which therefore must not move.
   const command = koffi.alloc("uint32_t", 2);
   try {
-    koffi.encode(command, "uint32_t", [SET_TRANSMIT_CHECKSUM, 0], 2);
-    const request = Buffer.alloc(REQUEST_BYTES);
-    request.write(linkName, 0, NAME_BYTES - 1);
-    request.writeBigUInt64LE(koffi.address(command), NAME_BYTES);
+    koffi.encode(command, "uint32_t", [ETHTOOL_STXCSUM, 0], 2);
+    const request = Buffer.alloc(SIZEOF_IFREQ);
+    request.write(linkName, 0, IFNAMSIZ - 1);
+    request.writeBigUInt64LE(koffi.address(command), IFNAMSIZ);
     call(`turn off checksum offload on ${linkName}`, libc.ioctl, socket.fd, SIOCETHTOOL, request);
   } finally {
     koffi.free(command);

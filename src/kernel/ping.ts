@@ -4,7 +4,9 @@ import { call, Descriptor, libc, SOCK_CLOEXEC } from "./libc.ts";
 import { socketFamily } from "./netlink/family.ts";
 import { socketAddress } from "./socket-address.ts";
 
-const [SOCK_RAW, SOCK_NONBLOCK, NEVER_FRAGMENT] = [3, 0x800, 3];
+const SOCK_RAW = 3;
+const SOCK_NONBLOCK = 0x800;
+const IP_PMTUDISC_PROBE = 3;
 const ICMP = {
   4: { protocol: 1, request: 8, reply: 0, header: 20, level: 0, mtuDiscovery: 10 },
   6: { protocol: 58, request: 128, reply: 129, header: 40, level: 41, mtuDiscovery: 23 },
@@ -16,7 +18,7 @@ export async function ping(source: Address, destination: Address, size: number, 
   const icmp = ICMP[family];
   const type = SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC;
   using socket = new Descriptor(call("open a raw socket", libc.socket, socketFamily(family), type, icmp.protocol));
-  socket.setOption(icmp.level, icmp.mtuDiscovery, NEVER_FRAGMENT);
+  socket.setOption(icmp.level, icmp.mtuDiscovery, IP_PMTUDISC_PROBE);
   const [local, remote] = [socketAddress(source, 0), socketAddress(destination, 0)];
   const request = Buffer.alloc(size - icmp.header);
   const token = Math.floor(Math.random() * 2 ** 32);

@@ -1,90 +1,125 @@
 import { type Address, type Cidr, familyOf, fromBytes, networkOf, prefixLength, toBytes } from "../model/address.ts";
 import { isIpFamily, socketFamily } from "./netlink/family.ts";
-import { Attributes, CREATE, DUMP, type Message, message, REPLACE, words } from "./netlink/message.ts";
+import {
+  Attributes,
+  type Message,
+  message,
+  NLM_F_CREATE,
+  NLM_F_DUMP,
+  NLM_F_REPLACE,
+  words,
+} from "./netlink/message.ts";
 import { ignoring, type NetlinkSocket } from "./netlink/socket.ts";
 
-export const [NEW_ROUTE, DELETE_ROUTE, GET_ROUTE] = [24, 25, 26];
+export const RTM_NEWROUTE = 24;
+export const RTM_DELROUTE = 25;
+const RTM_GETROUTE = 26;
 
-/** Marks a route as ours: `ip route show proto 72`. No routing daemon has registered this number. */
+/** Marks routes and routing rules as ours: `ip route show proto 72`. No routing daemon has registered this number. */
 export const ROUTE_PROTOCOL = 72;
+export const RT_TABLE_MAIN = 254;
 
-const ROUTE = { destination: 1, link: 4, gateway: 5, metric: 6 } as const;
-const [MAIN_TABLE, UNICAST, UNREACHABLE] = [254, 1, 7];
-const [SCOPE_UNIVERSE, SCOPE_LINK, SCOPE_ANY] = [0, 253, 255];
-const ON_LINK = 4;
+/** Where the fields of struct rtmsg are. */
+export const RTMSG = { family: 0, dstLen: 1, table: 4, protocol: 5, type: 7, attributes: 12 } as const;
+const RTA_DST = 1;
+const RTA_OIF = 4;
+const RTA_GATEWAY = 5;
+const RTA_PRIORITY = 6;
+const RTA_TABLE = 15;
+const RT_TABLE_UNSPEC = 0;
+const RT_SCOPE_UNIVERSE = 0;
+const RT_SCOPE_LINK = 253;
+const RT_SCOPE_NOWHERE = 255;
+const RTNH_F_ONLINK = 4;
+/** The RTN_* values, under the names that `ip route` prints. */
+const ROUTE_TYPES = { unicast: 1, blackhole: 6, unreachable: 7, prohibit: 8, throw: 9 } as const;
 
-/** A route of the main table. One without a link is `unreachable`. */
+export type RouteType = keyof typeof ROUTE_TYPES;
+
 export interface Route {
   readonly destination: Cidr;
+  /** Default: unicast. */
+  readonly type?: RouteType | undefined;
   readonly linkIndex?: number | undefined;
   readonly gateway?: Address | undefined;
   /** The gateway is on the link, though no route says so. */
-  readonly onLink?: boolean;
+  readonly onLink?: boolean | undefined;
   readonly metric: number;
+  /** Default: the main table. */
+  readonly table?: number | undefined;
 }
 
 export type FoundRoute = Route & { readonly ours: boolean };
 
+const TYPE_NAMES = new Map<number | undefined, RouteType>(
+  Object.entries(ROUTE_TYPES).map(([name, number]) => [number, name as RouteType]),
+);
+
 export function decodeRoute({ body }: Message): FoundRoute | undefined {
-  if (!isIpFamily(body[0]) || body[4] !== MAIN_TABLE) return undefined;
-  const attributes = new Attributes(body, 12);
-  const network = attributes.bytes(ROUTE.destination) ?? new Uint8Array(body[0] === socketFamily(4) ? 4 : 16);
-  const gateway = attributes.bytes(ROUTE.gateway);
+  const type = TYPE_NAMES.get(body[RTMSG.type]);
+  if (!isIpFamily(body[RTMSG.family]) || !type) return undefined;
+  const attributes = new Attributes(body, RTMSG.attributes);
+  const network = attributes.bytes(RTA_DST) ?? new Uint8Array(body[RTMSG.family] === socketFamily(4) ? 4 : 16);
+  const gateway = attributes.bytes(RTA_GATEWAY);
   return {
-    destination: `${fromBytes(network)}/${body[1]}` as Cidr,
-    linkIndex: body[7] === UNICAST ? attributes.u32(ROUTE.link) : undefined,
+    destination: `${fromBytes(network)}/${body[RTMSG.dstLen]}` as Cidr,
+    type,
+    // The kernel shows the other types of IPv6 route on lo.
+    linkIndex: type === "unicast" ? attributes.u32(RTA_OIF) : undefined,
     gateway: gateway && fromBytes(gateway),
-    metric: attributes.u32(ROUTE.metric) ?? 0,
-    ours: body[5] === ROUTE_PROTOCOL,
+    metric: attributes.u32(RTA_PRIORITY) ?? 0,
+    table: attributes.u32(RTA_TABLE) ?? body[RTMSG.table],
+    ours: body[RTMSG.protocol] === ROUTE_PROTOCOL,
   };
 }
 
-/** Lists the routes that we made. */
+const dumpRequest = (): Buffer => message(RTM_GETROUTE, NLM_F_DUMP, words(0, 0, 0));
+
+/** Lists the routes that we made, in every table. */
 export function listRoutes(socket: NetlinkSocket): Route[] {
-  return socket.dump("list routes", message(GET_ROUTE, DUMP, words(0, 0, 0)), (reply) =>
-    reply.body[5] === ROUTE_PROTOCOL ? decodeRoute(reply) : undefined,
+  return socket.dump("list routes", dumpRequest(), (reply) =>
+    reply.body[RTMSG.protocol] === ROUTE_PROTOCOL ? decodeRoute(reply) : undefined,
   );
 }
 
 export function findDefaultRoute(socket: NetlinkSocket): Route | undefined {
   return socket
-    .dump("list routes", message(GET_ROUTE, DUMP, words(0, 0, 0)), decodeRoute)
-    .find(({ destination, gateway }) => prefixLength(destination) === 0 && gateway);
+    .dump("list routes", dumpRequest(), decodeRoute)
+    .find(({ destination, gateway, table }) => table === RT_TABLE_MAIN && prefixLength(destination) === 0 && gateway);
 }
 
-export function routeKey({ destination, linkIndex, gateway, metric }: Route): string {
-  return `${destination}${gateway ? ` via ${gateway}` : ""} ${linkIndex ? `link ${linkIndex}` : "unreachable"} metric ${metric}`;
-}
-
-function encode(type: number, flags: number, route: Route): Buffer {
-  const { destination, linkIndex, gateway, onLink, metric } = route;
-  const scope = type === DELETE_ROUTE ? SCOPE_ANY : linkIndex && !gateway ? SCOPE_LINK : SCOPE_UNIVERSE;
+function encode(command: number, flags: number, route: Route): Buffer {
+  const { destination, type = "unicast", linkIndex, gateway, onLink, metric, table = RT_TABLE_MAIN } = route;
+  const scope = linkIndex && !gateway ? RT_SCOPE_LINK : RT_SCOPE_UNIVERSE;
   const header = Uint8Array.of(
     ...[socketFamily(familyOf(destination)), prefixLength(destination), 0, 0],
-    ...[MAIN_TABLE, ROUTE_PROTOCOL, scope, linkIndex ? UNICAST : UNREACHABLE],
-    ...words(onLink ? ON_LINK : 0),
+    ...[RT_TABLE_UNSPEC, ROUTE_PROTOCOL, command === RTM_DELROUTE ? RT_SCOPE_NOWHERE : scope, ROUTE_TYPES[type]],
+    ...words(onLink ? RTNH_F_ONLINK : 0),
   );
-  return message(type, flags, header, (writer) => {
-    writer.bytes(ROUTE.destination, toBytes(networkOf(destination))).u32(ROUTE.metric, metric);
-    if (linkIndex) writer.u32(ROUTE.link, linkIndex);
-    if (gateway) writer.bytes(ROUTE.gateway, toBytes(gateway));
+  return message(command, flags, header, (writer) => {
+    writer
+      .bytes(RTA_DST, toBytes(networkOf(destination)))
+      .u32(RTA_PRIORITY, metric)
+      .u32(RTA_TABLE, table);
+    if (linkIndex) writer.u32(RTA_OIF, linkIndex);
+    if (gateway) writer.bytes(RTA_GATEWAY, toBytes(gateway));
   });
 }
 
+const nameOf = ({ destination, gateway }: Route): string => `${destination}${gateway ? ` via ${gateway}` : ""}`;
+
 /**
- * An IPv4 route goes in front of another's route to the same network, and leaves that alone. IPv6 would merge the
- * two into a multipath route, so ours have a metric of their own, and replace what has it.
+ * An IPv4 route goes in front of another program's route to the same network, and leaves that alone. IPv6 would merge
+ * the two into a multipath route, so our IPv6 routes have a metric of their own and replace whatever has it.
  */
 export function addRoute(socket: NetlinkSocket, route: Route): void {
-  const flags = familyOf(route.destination) === 6 ? CREATE | REPLACE : CREATE;
-  ignoring(["EEXIST"], () => socket.request(`add route ${routeKey(route)}`, encode(NEW_ROUTE, flags, route)));
+  const flags = familyOf(route.destination) === 6 ? NLM_F_CREATE | NLM_F_REPLACE : NLM_F_CREATE;
+  ignoring(["EEXIST"], () => socket.request(`add route ${nameOf(route)}`, encode(RTM_NEWROUTE, flags, route)));
 }
 
 /** The metric that wins over a route added without one. */
 export const preferredMetric = (destination: Cidr): number => (familyOf(destination) === 4 ? 0 : 128);
 
 export function deleteRoute(socket: NetlinkSocket, route: Route): void {
-  ignoring(["ESRCH", "ENODEV"], () =>
-    socket.request(`delete route ${routeKey(route)}`, encode(DELETE_ROUTE, 0, route)),
-  );
+  ignoring(["ESRCH", "ENODEV"], () => socket.request(`delete route ${nameOf(route)}`, encode(RTM_DELROUTE, 0, route)));
 }

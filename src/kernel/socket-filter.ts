@@ -8,6 +8,7 @@ const SO_ATTACH_FILTER = 26;
 export const BPF = {
   LD_W_ABS: 0x20,
   LD_H_ABS: 0x28,
+  LD_B_ABS: 0x30,
   LD_W_IND: 0x40,
   LD_H_IND: 0x48,
   LDX_IMM: 0x01,
@@ -24,6 +25,7 @@ export const BPF = {
 export interface Instruction {
   readonly code: number;
   readonly k?: number;
+  readonly jt?: number;
   readonly jf?: number;
 }
 
@@ -35,8 +37,9 @@ export const ifEqual = (k: number, result: Instruction): Instruction[] => [{ cod
 
 export function attachFilter(socket: Descriptor, instructions: readonly Instruction[]): void {
   const program = Buffer.allocUnsafeSlow(8 * instructions.length).fill(0);
-  instructions.forEach(({ code, k = 0, jf = 0 }, index) => {
+  instructions.forEach(({ code, k = 0, jt = 0, jf = 0 }, index) => {
     program.writeUInt16LE(code, 8 * index);
+    program.writeUInt8(jt, 8 * index + 2);
     program.writeUInt8(jf, 8 * index + 3);
     program.writeUInt32LE(k, 8 * index + 4);
   });

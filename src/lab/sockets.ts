@@ -8,8 +8,12 @@ import { type Address, type Family, familyOf } from "../model/address.ts";
 import { errorCode } from "../model/errors.ts";
 import type { Host } from "./host.ts";
 
-const [SOCK_STREAM, SOCK_DGRAM, SOCK_NONBLOCK] = [1, 2, 0x800];
-const [SO_REUSEADDR, SOL_IP, IP_TRANSPARENT] = [2, 0, 19];
+const SOCK_STREAM = 1;
+const SOCK_DGRAM = 2;
+const SOCK_NONBLOCK = 0x800;
+const SO_REUSEADDR = 2;
+const SOL_IP = 0;
+const IP_TRANSPARENT = 19;
 
 export interface Binding {
   /** It need not be one of the host's own, which is how a test forges a source. */

@@ -53,18 +53,18 @@ export class UpkeepHost implements AsyncDisposable {
   readonly log: LogLine[] = [];
   /** What the kubelet answers while its unit is active. */
   healthStatus = 200;
-  readonly #holdfast: string;
-  readonly #kubelet: Server;
-  #upkeep: ChildProcess | undefined;
+  private readonly holdfast: string;
+  private readonly kubelet: Server;
+  private upkeep: ChildProcess | undefined;
 
   private constructor(holdfast: string) {
-    this.#holdfast = holdfast;
+    this.holdfast = holdfast;
     for (const directory of ["etc", "manifests", "units"]) mkdirSync(this.path(directory));
     this.write("bin/systemctl", SYSTEMCTL, 0o755);
     this.write("bin/journalctl", JOURNALCTL, 0o755);
     this.write("journal", "");
     this.write("boot-id", randomUUID());
-    this.#kubelet = createServer((request, response) => {
+    this.kubelet = createServer((request, response) => {
       if ((this.read("units/kubelet") ?? "active").trim() === "active") response.writeHead(this.healthStatus).end();
       else request.destroy();
     });
@@ -74,7 +74,7 @@ export class UpkeepHost implements AsyncDisposable {
   static async create(holdfast: string): Promise<UpkeepHost> {
     requireSandbox();
     const host = new UpkeepHost(holdfast);
-    await once(host.#kubelet.listen(0, "127.0.0.1"), "listening");
+    await once(host.kubelet.listen(0, "127.0.0.1"), "listening");
     return host;
   }
 
@@ -110,20 +110,10 @@ export class UpkeepHost implements AsyncDisposable {
   start(flags: readonly string[] = [], { isolated = false } = {}): ChildProcess {
     const stray = flags.find((flag) => FIXED_FLAGS.test(flag));
     if (stray) throw new Error(`Refusing to start upkeep with its own ${stray}.`);
-    const health = `http://127.0.0.1:${(this.#kubelet.address() as AddressInfo).port}/healthz`;
+    const health = `http://127.0.0.1:${(this.kubelet.address() as AddressInfo).port}/healthz`;
     const command = [
       ...["--mount", ...(isolated ? ["--net"] : []), "sh", "-c", OWN_BOOT_ID, this.path("boot-id")],
-      ...[
-        process.execPath,
-        this.#holdfast,
-        "upkeep",
-        "--node-name",
-        "w1",
-        "--log-level",
-        "debug",
-        "--interval",
-        "20ms",
-      ],
+      ...[process.execPath, this.holdfast, "upkeep", "--node-name", "w1", "--log-level", "debug", "--interval", "20ms"],
       ...["--manifests", this.path("manifests"), "--allow-path", this.path("etc"), "--kubelet-health-url", health],
       ...["--state-dir", this.path("state"), "--run-dir", this.path("run"), ...flags],
     ];
@@ -132,13 +122,13 @@ export class UpkeepHost implements AsyncDisposable {
     createInterface({ input: child.stderr }).on("line", (line) => {
       this.log.push(line.startsWith("{") ? (JSON.parse(line) as LogLine) : { msg: line });
     });
-    this.#upkeep = child;
+    this.upkeep = child;
     return child;
   }
 
   /** Kills its whole process group, as systemd would, so that no `systemctl` of its own lives on. */
   async stop(): Promise<void> {
-    const child = this.#upkeep;
+    const child = this.upkeep;
     if (child?.pid === undefined || child.exitCode !== null || child.signalCode !== null) return;
     process.kill(-child.pid, "SIGKILL");
     await once(child, "exit");
@@ -158,7 +148,7 @@ export class UpkeepHost implements AsyncDisposable {
 
   async [Symbol.asyncDispose](): Promise<void> {
     await this.stop();
-    this.#kubelet.close();
+    this.kubelet.close();
     rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
   }
 }

@@ -1,11 +1,14 @@
 import type { Address } from "./address.ts";
-import type { Bandwidth, HostPort } from "./objects.ts";
+import type { Bandwidth, HostPort, Pod } from "./objects.ts";
 
 /** The name of a pod's host-side link: a hash of the container id and the interface name. */
 export type AttachmentId = string & { readonly brand: "AttachmentId" };
 
 /** The name of a pod link is this and twelve hexadecimal digits. */
 export const LINK_PREFIX = "hfv";
+const LINK_NAME = new RegExp(`^${LINK_PREFIX}[0-9a-f]{12}$`);
+
+export const isAttachmentId = (linkName: string): linkName is AttachmentId => LINK_NAME.test(linkName);
 
 /** One interface of one pod on this node. It is the truth about local addresses, whatever Pod objects say. */
 export interface Attachment {
@@ -22,4 +25,10 @@ export interface Attachment {
   /** From the runtime. When absent, the Pod object's own apply. */
   readonly hostPorts?: readonly HostPort[] | undefined;
   readonly bandwidth?: Bandwidth | undefined;
+}
+
+/** Whether this is the attachment's Pod object. */
+export function isPodOf(attachment: Attachment, pod: Pod): boolean {
+  if (pod.uid && attachment.podUid) return pod.uid === attachment.podUid;
+  return pod.namespace === attachment.namespace && pod.name === attachment.podName;
 }

@@ -21,3 +21,24 @@ export function errorMessage(error: unknown): string {
 export function errorCode(error: unknown): string | undefined {
   return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
 }
+
+/** Finds the catalogue's cause for an error from the kernel or the file system. */
+export function asProblem(error: unknown): Problem {
+  if (error instanceof ProblemError) return error.problem;
+  const detail = errorMessage(error);
+  switch (errorCode(error)) {
+    case "EPERM":
+    case "EACCES":
+    case "EROFS":
+      return { cause: "capability-missing", detail };
+    case "EOPNOTSUPP":
+    case "ENOTSUP":
+    case "EPROTONOSUPPORT":
+    case "EAFNOSUPPORT":
+      return { cause: "kernel-feature-missing", detail };
+    case "ENOSPC":
+      return { cause: "disk-full", detail };
+    default:
+      return { cause: "reconcile-failed", detail };
+  }
+}

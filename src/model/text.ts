@@ -10,3 +10,9 @@ export function printable(text: string): string {
 export function compareText(left: string, right: string): number {
   return left < right ? -1 : left > right ? 1 : 0;
 }
+
+/** One line for a log or an event, however many changes there were. */
+export function summarise(changes: readonly string[]): string {
+  const more = changes.length - 3;
+  return changes.slice(0, 3).join(", ") + (more > 0 ? `, and ${more} more` : "");
+}

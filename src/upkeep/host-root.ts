@@ -14,21 +14,21 @@ export interface Invocation {
 
 /** The node's own files and programs: at `/` for a service, and under a mount for a pod. */
 export class HostRoot {
-  readonly #root: string;
+  private readonly root: string;
 
   constructor(root = "/") {
-    this.#root = root;
+    this.root = root;
   }
 
   /** Where this process finds a path of the node. */
   path(onHost: string): string {
-    return join(this.#root, onHost);
+    return join(this.root, onHost);
   }
 
   invocation(program: string, args: readonly string[]): Invocation {
     const env = { ...process.env, PATH: systemPath() };
-    if (this.#root === "/") return { file: program, args: [...args], env };
-    return { file: "chroot", args: [this.#root, "/usr/bin/env", "-i", HOST_PATH, program, ...args], env };
+    if (this.root === "/") return { file: program, args: [...args], env };
+    return { file: "chroot", args: [this.root, "/usr/bin/env", "-i", HOST_PATH, program, ...args], env };
   }
 
   /** Gives what the program printed. If it fails, rejects with its last words. */

@@ -23,49 +23,49 @@ const THRESHOLD = 3;
 
 /** Probes the kubelet, finds out why it fails, and restarts it only where that can help. */
 export class KubeletWatch {
-  readonly #parts: KubeletWatchParts;
-  #failures = 0;
+  private readonly parts: KubeletWatchParts;
+  private failures = 0;
   /** Doubles with each restart that does not help, which also gives a slow start time to finish. */
-  #patience = THRESHOLD;
-  #restartAt = THRESHOLD;
-  #problems: Problem[] = [];
+  private patience = THRESHOLD;
+  private restartAt = THRESHOLD;
+  private found: Problem[] = [];
 
   constructor(parts: KubeletWatchParts) {
-    this.#parts = parts;
+    this.parts = parts;
   }
 
   problems(): Problem[] {
-    return this.#problems;
+    return this.found;
   }
 
   async probe(): Promise<void> {
-    const { machine } = this.#parts;
+    const { machine } = this.parts;
     const fault = await machine.kubeletFault();
-    if (fault === undefined || this.#changeInHand()) {
-      this.#failures = 0;
-      this.#patience = this.#restartAt = THRESHOLD;
-      this.#problems = [];
+    if (fault === undefined || this.changeInHand()) {
+      this.failures = 0;
+      this.patience = this.restartAt = THRESHOLD;
+      this.found = [];
       return;
     }
-    if (++this.#failures < THRESHOLD) return;
+    if (++this.failures < THRESHOLD) return;
 
-    const { cure, ...problem } = await this.#diagnose(fault);
-    this.#problems = [problem];
+    const { cure, ...problem } = await this.diagnose(fault);
+    this.found = [problem];
     // Once the real obstacle is gone, the kubelet gets time to come back by itself.
-    if (cure !== "restart") this.#restartAt = this.#failures + this.#patience;
-    if (this.#parts.paused() || this.#changeInHand()) return;
+    if (cure !== "restart") this.restartAt = this.failures + this.patience;
+    if (this.parts.paused() || this.changeInHand()) return;
     if (cure === "raise-loopback") await machine.raiseLoopback();
-    if (cure === "restart" && this.#failures >= this.#restartAt) await this.#restart(problem);
+    if (cure === "restart" && this.failures >= this.restartAt) await this.restart(problem);
   }
 
   /** A change verifies health itself, and rolls back. Waiting on the API server is not part of that. */
-  #changeInHand(): boolean {
-    const { change } = this.#parts.store.state;
+  private changeInHand(): boolean {
+    const { change } = this.parts.store.state;
     return change !== undefined && change.steps[0]?.kind !== "drain" && change.steps[0]?.kind !== "uncordon";
   }
 
-  async #diagnose(fault: string): Promise<Diagnosis> {
-    const { machine, unit } = this.#parts;
+  private async diagnose(fault: string): Promise<Diagnosis> {
+    const { machine, unit } = this.parts;
     if (!machine.loopbackIsUp()) {
       return {
         cause: "loopback-down",
@@ -73,7 +73,7 @@ export class KubeletWatch {
         cure: "raise-loopback",
       };
     }
-    const runtimeFault = await this.#parts.runtimeFault();
+    const runtimeFault = await this.parts.runtimeFault();
     if (runtimeFault) return { cause: "runtime-down", detail: `The kubelet fails because ${runtimeFault}` };
     const state = await machine.unitState(unit);
     if (state === "active")
@@ -85,16 +85,16 @@ export class KubeletWatch {
       : { cause: "kubelet-down", detail };
   }
 
-  async #restart(problem: Problem): Promise<void> {
-    const { machine, store, unit, log } = this.#parts;
+  private async restart(problem: Problem): Promise<void> {
+    const { machine, store, unit, log } = this.parts;
     const refusal = store.budgetRefusal("restarts", 1, true);
     if (refusal) {
-      this.#problems.push({ cause: "restart-budget-spent", detail: `${unit} is not restarted: ${refusal}` });
+      this.found.push({ cause: "restart-budget-spent", detail: `${unit} is not restarted: ${refusal}` });
       return;
     }
     store.spend("restarts", true);
-    this.#patience *= 2;
-    this.#restartAt = this.#failures + this.#patience;
+    this.patience *= 2;
+    this.restartAt = this.failures + this.patience;
     log.warn({ cause: problem.cause }, `Restarting ${unit}: ${problem.detail}`);
     await machine.restart(unit);
   }

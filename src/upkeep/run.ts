@@ -2,7 +2,7 @@ import { mkdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createLogger, type Logger } from "../host/log.ts";
 import { readPause, readResume } from "../host/pause-file.ts";
-import { Repeater } from "../host/repeater.ts";
+import { PeriodicTask } from "../host/periodic-task.ts";
 import { errorMessage } from "../model/errors.ts";
 import { PAUSE_ANNOTATION, parsePauseTime, pausedUntil, RESUME_ANNOTATION } from "../model/pause.ts";
 import { ClusterLink } from "./cluster-link.ts";
@@ -18,7 +18,7 @@ import { KubeletWatch } from "./kubelet-watch.ts";
 import { lockStateDirectory } from "./lock.ts";
 import { localMachine } from "./machine.ts";
 import type { UpkeepOptions } from "./options.ts";
-import { ProblemBoard } from "./problem-board.ts";
+import { UpkeepReporting } from "./reporting.ts";
 import { Store } from "./state.ts";
 
 /** How long to wait for the Node, which may carry a pause, before acting without it. */
@@ -36,11 +36,11 @@ export async function runUpkeep(options: UpkeepOptions): Promise<void> {
   const store = new Store(stateDir, { restarts: options.budget, windowMs: options.budgetWindow });
   const machine = localMachine(host, kubeletHealthUrl === "none" ? undefined : new URL(kubeletHealthUrl));
   const link = new ClusterLink(options, log);
-  const board = new ProblemBoard(log, () => link.reporter);
+  const reporting = new UpkeepReporting(log, () => link.reporter);
   const paused = (): boolean =>
     pausedUntil(Date.now(), readPause(runDir), parsePauseTime(link.annotations[PAUSE_ANNOTATION])) !== undefined;
 
-  const parts = { store, machine, log, paused, announce: board.announce };
+  const parts = { store, machine, log, paused, announce: reporting.announce };
   const kubelet = new KubeletWatch({
     ...parts,
     unit: kubeletUnit,
@@ -55,14 +55,14 @@ export async function runUpkeep(options: UpkeepOptions): Promise<void> {
   });
   const image = new ImageWatch(new ImageKeeper({ ...parts, options }), options, log);
 
-  const syncing = new Repeater();
+  const syncing = new PeriodicTask();
   const connected = connect(link, options, syncing.wake, log);
   await Promise.race([connected, sleep(FIRST_LIST_MS)]);
   log.info("Upkeep has started");
 
-  const repeat = (job: () => Promise<void>, intervalMs: number, repeater = new Repeater()): Promise<void> =>
-    repeater.run(
-      () => job().finally(() => board.set([kubelet, image, sync, link].flatMap((part) => part.problems()))),
+  const repeat = (job: () => Promise<void>, intervalMs: number, task = new PeriodicTask()): Promise<void> =>
+    task.run(
+      () => job().finally(() => reporting.update([kubelet, image, sync, link].flatMap((part) => part.problems()))),
       intervalMs,
       (error) => log.error(errorMessage(error)),
     );

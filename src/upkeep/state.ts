@@ -79,39 +79,39 @@ type Account = "restarts" | "imageRepairs";
 
 /** All that upkeep remembers, in one file, so that any update is atomic. */
 export class Store {
-  readonly #path: string;
-  readonly #limit: BudgetLimit;
-  #state: State;
+  private readonly path: string;
+  private readonly limit: BudgetLimit;
+  private current: State;
 
   constructor(directory: string, limit: BudgetLimit) {
-    this.#path = join(directory, "upkeep.json");
-    this.#limit = limit;
+    this.path = join(directory, "upkeep.json");
+    this.limit = limit;
     try {
-      this.#state = stateSchema.parse(JSON.parse(String(readIfPresent(this.#path) ?? '{"version":1}')));
+      this.current = stateSchema.parse(JSON.parse(String(readIfPresent(this.path) ?? '{"version":1}')));
     } catch (error) {
       const reason = error instanceof z.ZodError ? z.prettifyError(error) : errorMessage(error);
       throw new UsageError(
-        `Cannot read ${this.#path}: ${reason}\nIt holds the originals of managed files. Restore it, or move it away to forget them.`,
+        `Cannot read ${this.path}: ${reason}\nIt holds the originals of managed files. Restore it, or move it away to forget them.`,
       );
     }
   }
 
   get state(): State {
-    return this.#state;
+    return this.current;
   }
 
   update(fields: Partial<State>): void {
-    const next = { ...this.#state, ...fields };
-    replaceFile(this.#path, JSON.stringify(next), { durable: true });
-    this.#state = next;
+    const next = { ...this.current, ...fields };
+    replaceFile(this.path, JSON.stringify(next), { durable: true });
+    this.current = next;
   }
 
   budgetRefusal(account: Account, count: number, unprompted: boolean): string | undefined {
-    return budgetRefusal(this.#state[account], this.#limit, { at: Date.now(), count, unprompted });
+    return budgetRefusal(this.current[account], this.limit, { at: Date.now(), count, unprompted });
   }
 
   /** Call before acting: a kill in between then wastes budget, and never hides a restart. */
   spend(account: Account, unprompted: boolean, fields: Partial<State> = {}): void {
-    this.update({ ...fields, [account]: spend(this.#state[account], this.#limit, { at: Date.now(), unprompted }) });
+    this.update({ ...fields, [account]: spend(this.current[account], this.limit, { at: Date.now(), unprompted }) });
   }
 }

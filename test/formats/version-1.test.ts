@@ -1,7 +1,7 @@
 // What version 1 of each format looks like on disk. Never edit the stored text: a new version gets a file of its own.
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { describeCrash } from "../../src/agent/crash-record.ts";
+import { describeCrash } from "../../src/agent/checks/crash-record.ts";
 import { LastGood } from "../../src/cluster/manifests/last-good.ts";
 import { Allocator } from "../../src/cni/allocator.ts";
 import { Records } from "../../src/cni/records.ts";

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { VXLAN_ID } from "../../src/datapath/tunnel.ts";
+import { VXLAN_ID } from "../../src/datapath/layout.ts";
 import { Lab } from "../../src/lab/lab.ts";
 import { openUdp } from "../../src/lab/sockets.ts";
 import { probe } from "../../src/lab/traffic.ts";

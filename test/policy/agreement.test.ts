@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { Lab } from "../../src/lab/lab.ts";
 import { serve } from "../../src/lab/traffic.ts";
-import { trace } from "../../src/plan/trace/trace.ts";
+import { trace } from "../../src/trace/trace.ts";
 import { tableState } from "../support/kernel-state.ts";
 import { naiveAllows } from "./naive.ts";
 import { anyCluster, NAMESPACE_NAMES, PORTS, service, worldOf } from "./objects.ts";

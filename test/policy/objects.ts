@@ -10,7 +10,7 @@ import {
   SERVICES,
 } from "../../src/cluster/resources/index.ts";
 import { CLUSTER_NETWORKS, NET_NAMESPACES } from "../../src/cluster/resources/sdn.ts";
-import { World } from "../../src/plan/trace/world.ts";
+import { World } from "../../src/trace/world.ts";
 
 const metadataOf = (key, labels?) => ({ namespace: key.split("/")[0], name: key.split("/")[1], labels });
 

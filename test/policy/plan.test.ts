@@ -1,15 +1,15 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { NAMESPACES, NETWORK_POLICIES, PODS } from "../../src/cluster/resources/index.ts";
-import { NftablesPolicy } from "../../src/datapath/linux/policy.ts";
 import { FlowTable } from "../../src/datapath/ovs/openflow/flow-table.ts";
 import { OpenFlowPolicy } from "../../src/datapath/ovs/policy.ts";
+import { NftablesPolicy } from "../../src/datapath/policy/policy.ts";
 import { Ruleset } from "../../src/kernel/nftables/ruleset.ts";
 import { objectKey } from "../../src/model/objects.ts";
 import { evaluate } from "../../src/plan/policy/evaluate.ts";
 import { PolicyPlan } from "../../src/plan/policy/plan.ts";
 import { tenancyOf } from "../../src/plan/policy/tenancy.ts";
-import { trace } from "../../src/plan/trace/trace.ts";
+import { trace } from "../../src/trace/trace.ts";
 import { naiveAllows } from "./naive.ts";
 import {
   anyCluster,

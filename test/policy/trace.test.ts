@@ -3,8 +3,8 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { parseReference, parseTarget } from "../../src/plan/trace/arguments.ts";
-import { trace } from "../../src/plan/trace/trace.ts";
+import { parseReference, parseTarget } from "../../src/trace/arguments.ts";
+import { trace } from "../../src/trace/trace.ts";
 import { clusterNetwork, namespace, netNamespace, pod, policy, service, worldOf } from "./objects.ts";
 
 const run = (objects, from, to) => trace(worldOf(objects), parseReference(from, "shop"), parseTarget(to, "shop"));

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { backoffDelay } from "../../model/backoff.ts";
 import { errorMessage } from "../../model/errors.ts";
 import type { ObjectKey } from "../../model/objects.ts";
 import { type ApiClient, ApiError, DeadlineError, hasStatus, resourcePath } from "../api-client.ts";
@@ -44,103 +45,103 @@ export class Reflector<T> {
   readonly invalid = new Map<ObjectKey, string>();
   /** Why the store may be out of date. */
   failure: unknown;
-  readonly #client: ApiClient;
-  readonly #timing: Timing;
-  readonly #signal: AbortSignal;
+  private readonly client: ApiClient;
+  private readonly timing: Timing;
+  private readonly signal: AbortSignal;
   /** Versions that `refresh` fetched and the watch has yet to reach. Older news must not undo them. */
-  readonly #ahead = new Map<ObjectKey, string>();
-  #version: string | undefined;
+  private readonly ahead = new Map<ObjectKey, string>();
+  private version: string | undefined;
 
   constructor(store: Store<T>, client: ApiClient, timing: Timing, signal: AbortSignal) {
     this.store = store;
-    this.#client = client;
-    this.#timing = timing;
-    this.#signal = signal;
+    this.client = client;
+    this.timing = timing;
+    this.signal = signal;
   }
 
   /** Runs until the signal fires. */
   async run(onListed: () => void, onFailure: (error: unknown) => void): Promise<void> {
-    let setbacks = 0;
-    while (!this.#signal.aborted) {
+    let failures = 0;
+    while (!this.signal.aborted) {
       let began = Number.POSITIVE_INFINITY;
-      let longestWait = this.#timing.unreachableRetryMs;
+      let longestWait = this.timing.unreachableRetryMs;
       try {
-        if (this.#version === undefined) {
-          const served = await this.#list();
+        if (this.version === undefined) {
+          const served = await this.list();
           this.failure = undefined;
           onListed();
           if (!served) {
-            await this.#pause(this.#timing.absentKindMs);
+            await this.pause(this.timing.absentKindMs);
             continue;
           }
         }
-        await this.#watch(() => {
+        await this.watch(() => {
           began = performance.now();
           this.failure = undefined;
         });
       } catch (error) {
-        if (this.#signal.aborted) return;
+        if (this.signal.aborted) return;
         const wasOpen = Number.isFinite(began);
-        if (error instanceof ApiError) longestWait = this.#timing.refusedRetryMs;
-        if (this.#version !== undefined && (needsList(error) || isUnreadable(error))) this.#version = undefined;
+        if (error instanceof ApiError) longestWait = this.timing.refusedRetryMs;
+        if (this.version !== undefined && (needsList(error) || isUnreadable(error))) this.version = undefined;
         else if (!wasOpen || error instanceof ApiError) {
           // A watch that merely broke or fell silent is no failure yet: opening it again will tell.
           onFailure(error);
           this.failure = error;
-        } else if (error instanceof DeadlineError) setbacks = 0;
+        } else if (error instanceof DeadlineError) failures = 0;
       }
-      if (performance.now() - began > STEADY_MS) setbacks = 0;
-      const wait = Math.min(this.#timing.firstRetryMs * 2 ** (setbacks - 1), longestWait);
-      if (setbacks++ > 0 || this.#version === undefined) await this.#pause(wait * (0.5 + Math.random()));
+      if (performance.now() - began > STEADY_MS) failures = 0;
+      const wait = backoffDelay({ firstMs: this.timing.firstRetryMs, maxMs: longestWait }, Math.max(failures, 1));
+      if (failures++ > 0 || this.version === undefined) await this.pause(wait * (0.5 + Math.random()));
     }
   }
 
   async refresh(key: ObjectKey): Promise<T | undefined> {
     const { resource, objects } = this.store;
-    const options = { timeoutMs: REFRESH_TIMEOUT_MS, signal: this.#signal };
-    const raw = await this.#client.find(resourcePath(resource, key), options);
+    const options = { timeoutMs: REFRESH_TIMEOUT_MS, signal: this.signal };
+    const raw = await this.client.find(resourcePath(resource, key), options);
     if (raw === undefined) return undefined;
     const version = versionOf(raw);
-    const overtaken = isOlder(version, this.#version ?? "") || isOlder(version, this.#ahead.get(key) ?? "");
+    const overtaken = isOlder(version, this.version ?? "") || isOlder(version, this.ahead.get(key) ?? "");
     if (!overtaken || this.invalid.has(key)) {
       this.store.set(key, resource.parse(raw));
-      if (version !== this.#version) this.#ahead.set(key, version);
+      if (version !== this.version) this.ahead.set(key, version);
     }
     return objects.get(key);
   }
 
-  get #fieldSelector(): string | undefined {
+  private get fieldSelector(): string | undefined {
     const name = this.store.resource.only?.name;
     return name && `metadata.name=${name}`;
   }
 
   /** Gives false if the server does not have this optional kind. */
-  async #list(): Promise<boolean> {
+  private async list(): Promise<boolean> {
     try {
       // A page token that has expired will expire again, so the second try takes everything at once.
-      await this.#listPages(PAGE_SIZE).catch((error) =>
-        hasStatus(error, 410) ? this.#listPages(undefined) : Promise.reject(error),
+      await this.listPages(PAGE_SIZE).catch((error) =>
+        hasStatus(error, 410) ? this.listPages(undefined) : Promise.reject(error),
       );
       return true;
     } catch (error) {
       if (!hasStatus(error, 404) || !this.store.resource.optional) throw error;
-      this.#replace(new Map(), new Map(), undefined);
+      this.replace(new Map(), new Map(), undefined);
       return false;
     }
   }
 
   /** Asks for no version, and so gets the latest: a stale list from a lagging server would prune live objects. */
-  async #listPages(limit: number | undefined): Promise<void> {
+  private async listPages(limit: number | undefined): Promise<void> {
     const { resource } = this.store;
     // This list is later than anything fetched so far, even if a restored store has set the versions back.
-    this.#ahead.clear();
+    this.ahead.clear();
     const objects = new Map<ObjectKey, T>();
     const invalid = new Map<ObjectKey, string>();
     const fetchPage = (token?: string): Promise<unknown> =>
-      this.#client.get(resourcePath(resource), {
-        query: { limit, continue: token, fieldSelector: this.#fieldSelector },
-        timeoutMs: this.#timing.requestMs,
-        signal: this.#signal,
+      this.client.get(resourcePath(resource), {
+        query: { limit, continue: token, fieldSelector: this.fieldSelector },
+        timeoutMs: this.timing.requestMs,
+        signal: this.signal,
       });
     let version: string | undefined;
     for (let token: string | undefined; version === undefined || token; ) {
@@ -152,51 +153,51 @@ export class Reflector<T> {
         .optional((field) => field.text());
       for (const raw of page.get("items").list((item) => item.value)) {
         const key = keyOf(resource, raw);
-        const object = key === undefined ? undefined : this.#narrow(key, raw, invalid);
+        const object = key === undefined ? undefined : this.narrow(key, raw, invalid);
         if (key !== undefined && object !== undefined) objects.set(key, object);
       }
     }
-    this.#replace(objects, invalid, version);
+    this.replace(objects, invalid, version);
   }
 
-  #replace(objects: Map<ObjectKey, T>, invalid: Map<ObjectKey, string>, version: string | undefined): void {
-    for (const [key, fetched] of this.#ahead) if (!isOlder(version ?? "", fetched)) this.#ahead.delete(key);
+  private replace(objects: Map<ObjectKey, T>, invalid: Map<ObjectKey, string>, version: string | undefined): void {
+    for (const [key, fetched] of this.ahead) if (!isOlder(version ?? "", fetched)) this.ahead.delete(key);
     this.invalid.clear();
     for (const [key, reason] of invalid) this.invalid.set(key, reason);
     for (const key of this.store.objects.keys())
-      if (!objects.has(key) && !invalid.has(key) && !this.#ahead.has(key)) this.store.set(key, undefined);
-    for (const [key, object] of objects) if (!this.#ahead.has(key)) this.store.set(key, object);
-    this.#version = version;
+      if (!objects.has(key) && !invalid.has(key) && !this.ahead.has(key)) this.store.set(key, undefined);
+    for (const [key, object] of objects) if (!this.ahead.has(key)) this.store.set(key, object);
+    this.version = version;
   }
 
-  #watch(onOpen: () => void): Promise<void> {
+  private watch(onOpen: () => void): Promise<void> {
     const query = {
       watch: true,
-      resourceVersion: this.#version,
+      resourceVersion: this.version,
       allowWatchBookmarks: true,
       // Spread out, so that a fleet does not reconnect all at once.
       timeoutSeconds: 300 + Math.floor(Math.random() * 300),
-      fieldSelector: this.#fieldSelector,
+      fieldSelector: this.fieldSelector,
     };
-    const { requestMs: timeoutMs, silenceMs } = this.#timing;
-    const options = { query, timeoutMs, silenceMs, signal: this.#signal, onOpen };
-    return this.#client.lines(resourcePath(this.store.resource), options, (line) => this.#receive(line));
+    const { requestMs: timeoutMs, silenceMs } = this.timing;
+    const options = { query, timeoutMs, silenceMs, signal: this.signal, onOpen };
+    return this.client.lines(resourcePath(this.store.resource), options, (line) => this.receive(line));
   }
 
-  #receive(line: string): void {
+  private receive(line: string): void {
     const { type, object: raw } = JSON.parse(line) as { type?: unknown; object?: unknown };
     if (type === "ERROR") throw new ApiError(Number(new Field(raw).get("code").value ?? 500), raw);
     const version = versionOf(raw);
     const key = type === "BOOKMARK" ? undefined : keyOf(this.store.resource, raw);
-    this.#version = version;
-    if (key === undefined || isOlder(version, this.#ahead.get(key) ?? "")) return;
-    this.#ahead.delete(key);
+    this.version = version;
+    if (key === undefined || isOlder(version, this.ahead.get(key) ?? "")) return;
+    this.ahead.delete(key);
     this.invalid.delete(key);
-    const object = type === "DELETED" ? undefined : this.#narrow(key, raw, this.invalid);
+    const object = type === "DELETED" ? undefined : this.narrow(key, raw, this.invalid);
     if (!this.invalid.has(key)) this.store.set(key, object);
   }
 
-  #narrow(key: ObjectKey, raw: unknown, invalid: Map<ObjectKey, string>): T | undefined {
+  private narrow(key: ObjectKey, raw: unknown, invalid: Map<ObjectKey, string>): T | undefined {
     try {
       return this.store.resource.parse(raw);
     } catch (error) {
@@ -205,8 +206,8 @@ export class Reflector<T> {
     }
   }
 
-  #pause(milliseconds: number): Promise<void> {
-    return sleep(milliseconds, undefined, { signal: this.#signal }).catch(() => undefined);
+  private pause(milliseconds: number): Promise<void> {
+    return sleep(milliseconds, undefined, { signal: this.signal }).catch(() => undefined);
   }
 }
 

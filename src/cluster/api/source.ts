@@ -12,32 +12,27 @@ const MOST_INVALID_PER_KIND = 10;
 
 /** Objects from the Kubernetes API. While the server is away, what was last seen stays. */
 export class ApiSource implements Source {
-  readonly #client: ApiClient;
-  readonly #log: Logger;
-  readonly #timing: Timing;
-  readonly #reflectors = new Map<Resource<unknown>, Reflector<unknown>>();
-  readonly #closing = new AbortController();
-  #started: Promise<void> | undefined;
+  private readonly client: ApiClient;
+  private readonly log: Logger;
+  private readonly timing: Timing;
+  private readonly reflectors = new Map<Resource<unknown>, Reflector<unknown>>();
+  private readonly closing = new AbortController();
+  private started: Promise<void> | undefined;
 
   constructor(client: ApiClient, log: Logger, timing: Partial<Timing> = {}) {
-    this.#client = client;
-    this.#log = log;
-    this.#timing = { ...DEFAULT_TIMING, ...timing };
+    this.client = client;
+    this.log = log;
+    this.timing = { ...DEFAULT_TIMING, ...timing };
     // Each request in flight listens, and a burst of new pods makes many.
-    setMaxListeners(0, this.#closing.signal);
+    setMaxListeners(0, this.closing.signal);
   }
 
   watch<T>(resource: Resource<T>, listener?: Listener<T>): ReadonlyMap<ObjectKey, T> {
-    let reflector = this.#reflectors.get(resource);
+    let reflector = this.reflectors.get(resource);
     if (!reflector) {
-      reflector = new Reflector(
-        new Store<unknown>(resource, this.#log),
-        this.#client,
-        this.#timing,
-        this.#closing.signal,
-      );
-      this.#reflectors.set(resource, reflector);
-      if (this.#started) void this.#run(reflector);
+      reflector = new Reflector(new Store<unknown>(resource, this.log), this.client, this.timing, this.closing.signal);
+      this.reflectors.set(resource, reflector);
+      if (this.started) void this.run(reflector);
     }
     const store = reflector.store as Store<T>;
     if (listener) store.listeners.push(listener);
@@ -45,19 +40,19 @@ export class ApiSource implements Source {
   }
 
   start(): Promise<void> {
-    this.#started ??= Promise.all([...this.#reflectors.values()].map((each) => this.#run(each))).then(() => undefined);
-    return this.#started;
+    this.started ??= Promise.all([...this.reflectors.values()].map((each) => this.run(each))).then(() => undefined);
+    return this.started;
   }
 
   async refresh<T>(resource: Resource<T>, key: ObjectKey): Promise<T | undefined> {
-    const reflector = this.#reflectors.get(resource) as Reflector<T> | undefined;
+    const reflector = this.reflectors.get(resource) as Reflector<T> | undefined;
     if (reflector) return reflector.refresh(key);
-    const raw = await this.#client.find(resourcePath(resource, key), { signal: this.#closing.signal });
+    const raw = await this.client.find(resourcePath(resource, key), { signal: this.closing.signal });
     return raw === undefined ? undefined : resource.parse(raw);
   }
 
   problems(): Problem[] {
-    const reflectors = [...this.#reflectors.values()];
+    const reflectors = [...this.reflectors.values()];
     // Every kind fails alike when the server is away, so one of each cause is enough.
     const failures = reflectors.flatMap(({ failure }) => (failure === undefined ? [] : problemOf(failure)));
     const invalid = reflectors.flatMap(({ invalid, store }) =>
@@ -71,15 +66,15 @@ export class ApiSource implements Source {
   }
 
   close(): void {
-    this.#closing.abort();
+    this.closing.abort();
   }
 
   /** Resolves after the first list, and carries on. */
-  #run(reflector: Reflector<unknown>): Promise<void> {
+  private run(reflector: Reflector<unknown>): Promise<void> {
     return new Promise((resolve) => {
       void reflector.run(resolve, (error) => {
-        const news = [...this.#reflectors.values()].every(({ failure }) => failure === undefined);
-        this.#log[news ? "warn" : "debug"](`Cannot watch ${reflector.store.resource.plural}: ${errorMessage(error)}`);
+        const news = [...this.reflectors.values()].every(({ failure }) => failure === undefined);
+        this.log[news ? "warn" : "debug"](`Cannot watch ${reflector.store.resource.plural}: ${errorMessage(error)}`);
       });
     });
   }

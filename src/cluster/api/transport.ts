@@ -26,29 +26,29 @@ export interface Exchange {
 
 /** One HTTP exchange with the API server, with current credentials. */
 export class Transport {
-  readonly #connection: Connection;
-  readonly #protocol: typeof http | typeof https;
-  readonly #agent: http.Agent;
-  #credentials: Promise<Credentials> | undefined;
-  #expires = 0;
+  private readonly connection: Connection;
+  private readonly protocol: typeof http | typeof https;
+  private readonly agent: http.Agent;
+  private credentials: Promise<Credentials> | undefined;
+  private expires = 0;
 
   constructor(connection: Connection) {
-    this.#connection = connection;
-    this.#protocol = connection.server.protocol === "http:" ? http : https;
-    this.#agent = connection.proxyAgent ?? new this.#protocol.Agent(AGENT_OPTIONS);
+    this.connection = connection;
+    this.protocol = connection.server.protocol === "http:" ? http : https;
+    this.agent = connection.proxyAgent ?? new this.protocol.Agent(AGENT_OPTIONS);
   }
 
   /** Resolves once the headers have arrived. */
   async send(exchange: Exchange): Promise<http.IncomingMessage> {
-    const { authorization, certificate, key, authority } = await this.#currentCredentials();
-    const { server, serverName, insecure } = this.#connection;
+    const { authorization, certificate, key, authority } = await this.currentCredentials();
+    const { server, serverName, insecure } = this.connection;
     const options: https.RequestOptions = {
-      agent: this.#agent,
+      agent: this.agent,
       method: exchange.method,
       path: server.pathname.replace(/\/$/, "") + exchange.path,
       headers: {
         "user-agent": `holdfast/${manifest.version}`,
-        ...this.#connection.headers,
+        ...this.connection.headers,
         ...(authorization && { authorization }),
         ...(exchange.body !== undefined && { "content-length": Buffer.byteLength(exchange.body) }),
         ...exchange.headers,
@@ -63,7 +63,7 @@ export class Transport {
       ...(serverName && { servername: serverName }),
     };
     return new Promise((resolve, reject) => {
-      const request = this.#protocol.request(server, options, resolve);
+      const request = this.protocol.request(server, options, resolve);
       request.on("socket", (socket) => {
         socket.setKeepAlive(true, KEEP_ALIVE_MS);
         if (!socket.connecting) return;
@@ -73,7 +73,7 @@ export class Transport {
       });
       request.on("error", (error) => {
         // Whatever broke this connection has probably broken the idle ones too.
-        for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
+        for (const socket of Object.values(this.agent.freeSockets).flat()) socket?.destroy();
         const closedWhileIdle = request.reusedSocket && errorCode(error) === "ECONNRESET";
         if (closedWhileIdle && exchange.method === "GET") resolve(this.send(exchange));
         else reject((!insecure && certificateProblem(server, request.socket, error)) || error);
@@ -84,27 +84,27 @@ export class Transport {
   }
 
   forgetCredentials(): void {
-    this.#credentials = undefined;
+    this.credentials = undefined;
   }
 
   close(): void {
-    this.#agent.destroy();
+    this.agent.destroy();
   }
 
-  #currentCredentials(): Promise<Credentials> {
-    if (this.#credentials && Date.now() < this.#expires) return this.#credentials;
-    this.#expires = Number.POSITIVE_INFINITY;
-    this.#credentials = this.#connection.credentials().then(
+  private currentCredentials(): Promise<Credentials> {
+    if (this.credentials && Date.now() < this.expires) return this.credentials;
+    this.expires = Number.POSITIVE_INFINITY;
+    this.credentials = this.connection.credentials().then(
       (credentials) => {
-        this.#expires = credentials.expires ?? Date.now() + CREDENTIALS_LIFETIME_MS;
+        this.expires = credentials.expires ?? Date.now() + CREDENTIALS_LIFETIME_MS;
         return credentials;
       },
       (error) => {
-        this.#expires = 0;
+        this.expires = 0;
         throw new ProblemError("cni-unauthorized", `Cannot get credentials: ${errorMessage(error)}`);
       },
     );
-    return this.#credentials;
+    return this.credentials;
   }
 }
 

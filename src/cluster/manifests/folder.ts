@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
-import { type FSWatcher, readdirSync, readFileSync, statSync, watch } from "node:fs";
+import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { DirectoryWatch } from "../../host/directory-watch.ts";
 import { errorMessage } from "../../model/errors.ts";
 
 export type FileChange =
@@ -25,12 +26,11 @@ interface Seen {
 /** Tells which manifest files of a folder have changed since it was last asked. */
 export class Folder {
   readonly path: string;
-  readonly #seen = new Map<string, Seen>();
-  #watcher: FSWatcher | undefined;
-  #watchedInode = -1;
-  #poll: NodeJS.Timeout | undefined;
-  #settle: NodeJS.Timeout | undefined;
-  #firstEvent = 0;
+  private readonly seen = new Map<string, Seen>();
+  private watcher: DirectoryWatch | undefined;
+  private poll: NodeJS.Timeout | undefined;
+  private settle: NodeJS.Timeout | undefined;
+  private firstEvent = 0;
 
   constructor(path: string) {
     this.path = path;
@@ -41,11 +41,11 @@ export class Folder {
     const names = readdirSync(this.path, { withFileTypes: true })
       .filter((entry) => !entry.isDirectory() && /^[^.].*\.(ya?ml|json)$/i.test(entry.name))
       .map((entry) => entry.name);
-    const changes = names.flatMap((name) => this.#examine(name) ?? []);
+    const changes = names.flatMap((name) => this.examine(name) ?? []);
     const present = new Set(names);
-    for (const name of this.#seen.keys()) {
+    for (const name of this.seen.keys()) {
       if (present.has(name)) continue;
-      this.#seen.delete(name);
+      this.seen.delete(name);
       changes.push({ name, kind: "removed" });
     }
     return changes;
@@ -53,26 +53,27 @@ export class Folder {
 
   /** Makes the next `changes` report every file again. */
   forgetContent(): void {
-    for (const name of this.#seen.keys()) this.#seen.set(name, { signature: undefined, digest: "" });
+    for (const name of this.seen.keys()) this.seen.set(name, { signature: undefined, digest: "" });
   }
 
   /** Calls back whenever something may have changed. */
   watch(callback: () => void): void {
-    this.#rewatch(callback);
-    this.#poll = setInterval(() => {
-      this.#rewatch(callback);
-      if (!this.#settle) callback();
+    this.watcher = new DirectoryWatch(this.path, () => this.debounce(callback));
+    this.watcher.renew();
+    this.poll = setInterval(() => {
+      this.watcher?.renew();
+      if (!this.settle) callback();
     }, POLL_MS);
   }
 
   close(): void {
-    this.#watcher?.close();
-    clearInterval(this.#poll);
-    clearTimeout(this.#settle);
+    this.watcher?.[Symbol.dispose]();
+    clearInterval(this.poll);
+    clearTimeout(this.settle);
   }
 
-  #examine(name: string): FileChange | undefined {
-    const before = this.#seen.get(name);
+  private examine(name: string): FileChange | undefined {
+    const before = this.seen.get(name);
     const path = join(this.path, name);
     try {
       const status = statSync(path);
@@ -84,38 +85,23 @@ export class Folder {
       // `command > file` empties the file well before it writes anything.
       if (bytes.length === 0 && before && (fresh || status.size > 0)) return undefined;
       const digest = createHash("sha256").update(bytes).digest("base64");
-      this.#seen.set(name, { signature: fresh ? undefined : signature, digest });
+      this.seen.set(name, { signature: fresh ? undefined : signature, digest });
       return digest === before?.digest ? undefined : { name, kind: "written", bytes };
     } catch (error) {
       const reason = errorMessage(error);
-      this.#seen.set(name, { signature: undefined, digest: reason });
+      this.seen.set(name, { signature: undefined, digest: reason });
       return reason === before?.digest ? undefined : { name, kind: "unreadable", reason };
     }
   }
 
-  #rewatch(callback: () => void): void {
-    try {
-      const inode = statSync(this.path).ino;
-      if (inode === this.#watchedInode) return;
-      this.#watcher?.close();
-      this.#watcher = watch(this.path, () => this.#debounce(callback)).on("error", () => {
-        this.#watchedInode = -1;
-      });
-      this.#watchedInode = inode;
-    } catch {
-      // Polling carries on, and tries again.
-      this.#watchedInode = -1;
-    }
-  }
-
-  #debounce(callback: () => void): void {
-    if (this.#settle) {
-      if (performance.now() - this.#firstEvent < LONGEST_SETTLE_MS) this.#settle.refresh();
+  private debounce(callback: () => void): void {
+    if (this.settle) {
+      if (performance.now() - this.firstEvent < LONGEST_SETTLE_MS) this.settle.refresh();
       return;
     }
-    this.#firstEvent = performance.now();
-    this.#settle = setTimeout(() => {
-      this.#settle = undefined;
+    this.firstEvent = performance.now();
+    this.settle = setTimeout(() => {
+      this.settle = undefined;
       callback();
     }, SETTLE_MS);
   }

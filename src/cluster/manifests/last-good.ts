@@ -14,47 +14,47 @@ const SUFFIX = ".last-good";
  * typing mistake would prune all that the file used to declare. Its own failures are logged and stop nothing.
  */
 export class LastGood {
-  readonly #directory: string;
-  readonly #log: Logger;
+  private readonly directory: string;
+  private readonly log: Logger;
 
   constructor(directory: string, log: Logger) {
-    this.#directory = directory;
-    this.#log = log;
+    this.directory = directory;
+    this.log = log;
   }
 
   read(file: string): unknown[] {
-    const stored: unknown = this.#attempt(() => JSON.parse(readIfPresent(this.#pathOf(file))?.toString() ?? "null"));
+    const stored: unknown = this.attempt(() => JSON.parse(readIfPresent(this.pathOf(file))?.toString() ?? "null"));
     return isRecord(stored) && stored.version === FORMAT_VERSION && Array.isArray(stored.objects) ? stored.objects : [];
   }
 
   write(file: string, objects: readonly unknown[]): void {
-    this.#attempt(() => {
-      mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
+    this.attempt(() => {
+      mkdirSync(this.directory, { recursive: true, mode: 0o700 });
       const content = Buffer.from(JSON.stringify({ version: FORMAT_VERSION, file, objects }));
-      if (!readIfPresent(this.#pathOf(file))?.equals(content)) replaceFile(this.#pathOf(file), content);
+      if (!readIfPresent(this.pathOf(file))?.equals(content)) replaceFile(this.pathOf(file), content);
     });
   }
 
   keepOnly(files: Iterable<string>): void {
-    const wanted = new Set([...files].map((file) => this.#pathOf(file)));
-    this.#attempt(() => {
-      mkdirSync(this.#directory, { recursive: true, mode: 0o700 });
-      for (const entry of readdirSync(this.#directory)) {
-        const path = join(this.#directory, entry);
+    const wanted = new Set([...files].map((file) => this.pathOf(file)));
+    this.attempt(() => {
+      mkdirSync(this.directory, { recursive: true, mode: 0o700 });
+      for (const entry of readdirSync(this.directory)) {
+        const path = join(this.directory, entry);
         if (entry.endsWith(SUFFIX) && !wanted.has(path)) rmSync(path, { force: true });
       }
     });
   }
 
-  #pathOf(file: string): string {
-    return join(this.#directory, createHash("sha256").update(file).digest("hex").slice(0, 32) + SUFFIX);
+  private pathOf(file: string): string {
+    return join(this.directory, createHash("sha256").update(file).digest("hex").slice(0, 32) + SUFFIX);
   }
 
-  #attempt<T>(action: () => T): T | undefined {
+  private attempt<T>(action: () => T): T | undefined {
     try {
       return action();
     } catch (error) {
-      this.#log.warn(`Cannot use the copy of good manifests in ${this.#directory}: ${errorMessage(error)}`);
+      this.log.warn(`Cannot use the copy of good manifests in ${this.directory}: ${errorMessage(error)}`);
       return undefined;
     }
   }

@@ -26,29 +26,29 @@ interface Kind {
 
 /** Objects from a folder of files. While a file has any fault, its good objects apply and nothing of it is removed. */
 export class ManifestSource implements Source {
-  readonly #folder: Folder;
-  readonly #lastGood: LastGood | undefined;
-  readonly #log: Logger;
-  readonly #kinds = new Map<Resource<unknown>, Kind>();
+  private readonly folder: Folder;
+  private readonly lastGood: LastGood | undefined;
+  private readonly log: Logger;
+  private readonly kinds = new Map<Resource<unknown>, Kind>();
   /** Every file that has been read, with its faults. */
-  readonly #files = new Map<string, string[]>();
-  #folderFault: string | undefined;
-  #started: Promise<void> | undefined;
-  #onScanned: (() => void) | undefined;
+  private readonly files = new Map<string, string[]>();
+  private folderFault: string | undefined;
+  private started: Promise<void> | undefined;
+  private onScanned: (() => void) | undefined;
 
   constructor(directory: string, log: Logger, cacheDirectory?: string) {
-    this.#folder = new Folder(directory);
-    this.#lastGood = cacheDirectory === undefined ? undefined : new LastGood(cacheDirectory, log);
-    this.#log = log;
+    this.folder = new Folder(directory);
+    this.lastGood = cacheDirectory === undefined ? undefined : new LastGood(cacheDirectory, log);
+    this.log = log;
   }
 
   watch<T>(resource: Resource<T>, listener?: Listener<T>): ReadonlyMap<ObjectKey, T> {
-    let kind = this.#kinds.get(resource);
+    let kind = this.kinds.get(resource);
     if (!kind) {
-      const store = new Store<unknown>(resource, this.#log);
+      const store = new Store<unknown>(resource, this.log);
       kind = { store, claims: new Map(), keysByFile: new Map(), touched: new Set(), conflicts: new Map() };
-      this.#kinds.set(resource, kind);
-      this.#folder.forgetContent();
+      this.kinds.set(resource, kind);
+      this.folder.forgetContent();
     }
     const store = kind.store as Store<T>;
     if (listener) store.listeners.push(listener);
@@ -56,69 +56,69 @@ export class ManifestSource implements Source {
   }
 
   start(): Promise<void> {
-    this.#started ??= new Promise((resolve) => {
-      this.#onScanned = resolve;
-      this.#folder.watch(() => this.#scan());
-      this.#scan();
+    this.started ??= new Promise((resolve) => {
+      this.onScanned = resolve;
+      this.folder.watch(() => this.scan());
+      this.scan();
     });
-    return this.#started;
+    return this.started;
   }
 
   async refresh<T>(resource: Resource<T>, key: ObjectKey): Promise<T | undefined> {
     const objects = this.watch(resource);
-    this.#scan();
-    if (this.#folderFault && !objects.has(key)) throw new Error(this.#folderFault);
+    this.scan();
+    if (this.folderFault && !objects.has(key)) throw new Error(this.folderFault);
     return objects.get(key);
   }
 
   problems(): Problem[] {
-    const conflicts = [...this.#kinds.values()].flatMap((kind) => [...kind.conflicts.values()]);
-    const details = [this.#folderFault ?? [], ...this.#files.values(), conflicts].flat();
+    const conflicts = [...this.kinds.values()].flatMap((kind) => [...kind.conflicts.values()]);
+    const details = [this.folderFault ?? [], ...this.files.values(), conflicts].flat();
     return details.map((detail) => ({ cause: "invalid-object", detail }));
   }
 
   close(): void {
-    this.#folder.close();
+    this.folder.close();
   }
 
-  #scan(): void {
+  private scan(): void {
     let changes: FileChange[];
     try {
-      changes = this.#folder.changes();
-      this.#folderFault = undefined;
+      changes = this.folder.changes();
+      this.folderFault = undefined;
     } catch (error) {
-      this.#folderFault = `Cannot read the folder ${this.#folder.path}: ${errorMessage(error)}`;
+      this.folderFault = `Cannot read the folder ${this.folder.path}: ${errorMessage(error)}`;
       return;
     }
-    for (const change of changes) this.#apply(change);
-    if (this.#onScanned || changes.some(({ kind }) => kind === "removed")) this.#lastGood?.keepOnly(this.#files.keys());
+    for (const change of changes) this.apply(change);
+    if (this.onScanned || changes.some(({ kind }) => kind === "removed")) this.lastGood?.keepOnly(this.files.keys());
     // Only now, so that an object which moved between files never seems deleted.
-    for (const kind of this.#kinds.values()) this.#publish(kind);
-    this.#onScanned?.();
-    this.#onScanned = undefined;
+    for (const kind of this.kinds.values()) this.publish(kind);
+    this.onScanned?.();
+    this.onScanned = undefined;
   }
 
-  #apply(change: FileChange): void {
+  private apply(change: FileChange): void {
     const { name } = change;
     if (change.kind === "removed") {
-      this.#withdraw(name);
-      this.#files.delete(name);
+      this.withdraw(name);
+      this.files.delete(name);
       return;
     }
-    const { declarations, faults } = this.#read(change);
-    if (faults.length === 0) this.#withdraw(name);
-    const inForce = faults.length === 0 ? declarations : this.#overLastGood(name, declarations);
-    for (const declaration of inForce) this.#claim(name, declaration);
-    this.#lastGood?.write(name, [...new Set(inForce.map(({ raw }) => raw))]);
-    this.#files.set(name, faults);
+    const { declarations, faults } = this.read(change);
+    if (faults.length === 0) this.withdraw(name);
+    const inForce = faults.length === 0 ? declarations : this.overLastGood(name, declarations);
+    for (const declaration of inForce) this.claim(name, declaration);
+    this.lastGood?.write(name, [...new Set(inForce.map(({ raw }) => raw))]);
+    this.files.set(name, faults);
   }
 
-  #read(change: Exclude<FileChange, { kind: "removed" }>): { declarations: Declaration[]; faults: string[] } {
-    const path = join(this.#folder.path, change.name);
+  private read(change: Exclude<FileChange, { kind: "removed" }>): { declarations: Declaration[]; faults: string[] } {
+    const path = join(this.folder.path, change.name);
     try {
       if (change.kind === "unreadable") throw new Error(change.reason);
       const content = readDocuments(change.bytes);
-      const { declarations, complaints } = declarationsOf(content.documents, [...this.#kinds.keys()]);
+      const { declarations, complaints } = declarationsOf(content.documents, [...this.kinds.keys()]);
       const faults = [...content.complaints, ...complaints]
         .sort((left, right) => left.line - right.line)
         .slice(0, MOST_COMPLAINTS_PER_FILE)
@@ -129,24 +129,24 @@ export class ManifestSource implements Source {
     }
   }
 
-  #overLastGood(file: string, current: readonly Declaration[]): Declaration[] {
+  private overLastGood(file: string, current: readonly Declaration[]): Declaration[] {
     const identity = ({ resource, key }: Declaration): string => `${resource.apiVersion} ${resource.kind} ${key}`;
     const replaced = new Set(current.map(identity));
-    const documents = (this.#lastGood?.read(file) ?? []).map((raw) => ({ raw, lineOf: () => 1 }));
-    const { declarations } = declarationsOf(documents, [...this.#kinds.keys()]);
+    const documents = (this.lastGood?.read(file) ?? []).map((raw) => ({ raw, lineOf: () => 1 }));
+    const { declarations } = declarationsOf(documents, [...this.kinds.keys()]);
     return [...declarations.filter((declaration) => !replaced.has(identity(declaration))), ...current];
   }
 
-  #claim(file: string, { resource, key, object }: Declaration): void {
-    const kind = this.#kinds.get(resource);
+  private claim(file: string, { resource, key, object }: Declaration): void {
+    const kind = this.kinds.get(resource);
     if (!kind) return;
     kind.claims.set(key, (kind.claims.get(key) ?? new Map()).set(file, object));
     kind.keysByFile.set(file, (kind.keysByFile.get(file) ?? new Set<ObjectKey>()).add(key));
     kind.touched.add(key);
   }
 
-  #withdraw(file: string): void {
-    for (const kind of this.#kinds.values()) {
+  private withdraw(file: string): void {
+    for (const kind of this.kinds.values()) {
       for (const key of kind.keysByFile.get(file) ?? []) {
         kind.claims.get(key)?.delete(file);
         kind.touched.add(key);
@@ -155,7 +155,7 @@ export class ManifestSource implements Source {
     }
   }
 
-  #publish({ store, claims, touched, conflicts }: Kind): void {
+  private publish({ store, claims, touched, conflicts }: Kind): void {
     for (const key of touched) {
       touched.delete(key);
       const [winner, ...others] = [...(claims.get(key) ?? [])].sort(([left], [right]) => compareText(right, left));

@@ -25,14 +25,14 @@ export class Field {
   readonly value: unknown;
   /** Whether to refuse what an API server might store but a person cannot have meant. */
   readonly strict: boolean;
-  readonly #parent: Field | undefined;
-  readonly #step: string | number;
+  private readonly parent: Field | undefined;
+  private readonly step: string | number;
 
   constructor(value: unknown, strict = false, parent?: Field, step: string | number = "") {
     this.value = value ?? undefined;
     this.strict = strict;
-    this.#parent = parent;
-    this.#step = step;
+    this.parent = parent;
+    this.step = step;
   }
 
   get present(): boolean {
@@ -117,11 +117,11 @@ export class Field {
   }
 
   fail(complaint: string): never {
-    throw new FieldError(this.#path(), complaint);
+    throw new FieldError(this.path(), complaint);
   }
 
-  #path(): FieldPath {
-    return this.#parent ? [...this.#parent.#path(), this.#step] : [];
+  private path(): FieldPath {
+    return this.parent ? [...this.parent.path(), this.step] : [];
   }
 }
 

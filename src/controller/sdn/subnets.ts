@@ -40,74 +40,74 @@ export const subnetJob: Job = (context) => {
 };
 
 class SubnetWriter {
-  readonly #context: JobContext;
+  private readonly context: JobContext;
   /** By node. A deleted node's machine may live on, so its subnet is the last to be given to another. */
-  readonly #released = new Map<string, Cidr>();
-  #stored = new Map<string, RawHostSubnet>();
-  #ranges: readonly ClusterRange[] = [];
-  #taken: Cidr[] = [];
+  private readonly released = new Map<string, Cidr>();
+  private stored = new Map<string, RawHostSubnet>();
+  private ranges: readonly ClusterRange[] = [];
+  private taken: Cidr[] = [];
 
   constructor(context: JobContext) {
-    this.#context = context;
+    this.context = context;
   }
 
   /** A watch can lag, and leaves out objects that are invalid. What is taken must come from the server, raw. */
   async load(ranges: readonly ClusterRange[], nodes: readonly Node[]): Promise<void> {
-    const { items } = await this.#context.client.get<{ items: RawHostSubnet[] }>(resourcePath(HOST_SUBNETS));
-    this.#stored = new Map(items.map((item) => [item.metadata.name, item]));
-    this.#ranges = ranges;
-    this.#taken = [
+    const { items } = await this.context.client.get<{ items: RawHostSubnet[] }>(resourcePath(HOST_SUBNETS));
+    this.stored = new Map(items.map((item) => [item.metadata.name, item]));
+    this.ranges = ranges;
+    this.taken = [
       ...items.flatMap(({ subnet = "" }) => parseCidr(subnet) ?? []),
       ...nodes.flatMap((node) => node.podCidrs),
     ];
   }
 
   async take(step: SubnetStep, name: string): Promise<void> {
-    const { client, leadership, log } = this.#context;
-    const stored = this.#stored.get(name);
+    const { client, leadership, log } = this.context;
+    const stored = this.stored.get(name);
     const path = resourcePath(HOST_SUBNETS, name);
     if (!stored) {
       if (step.kind !== "create") return;
       const { apiVersion, kind } = HOST_SUBNETS;
       const { metadata, hostIP } = tiedTo(step.node, step.hostAddress);
       const object = { apiVersion, kind, metadata: { ...metadata, name }, host: name, hostIP };
-      return this.#allocate(name, (subnet) => client.create(resourcePath(HOST_SUBNETS), { ...object, subnet }));
+      return this.allocate(name, (subnet) => client.create(resourcePath(HOST_SUBNETS), { ...object, subnet }));
     }
 
     const { resourceVersion } = stored.metadata;
     if (step.kind === "assign" && !stored.subnet) {
       const metadata = { resourceVersion, annotations: { [SDN_ANNOTATIONS.assignSubnet]: null } };
-      await this.#allocate(name, (subnet) => client.patch(path, { metadata, subnet }));
+      await this.allocate(name, (subnet) => client.patch(path, { metadata, subnet }));
     } else if (step.kind === "update") {
       await leadership.confirm();
       await client.patch(path, tiedTo(step.node, step.hostAddress));
     } else if (step.kind === "delete" && !(await client.find(resourcePath(NODES, name)))) {
       await leadership.confirm();
       await client.delete(path, { body: { preconditions: { resourceVersion } } });
-      if (step.hostSubnet.subnet) this.#released.set(name, step.hostSubnet.subnet);
-      for (const oldest of [...this.#released.keys()].slice(0, -RELEASED_KEPT)) this.#released.delete(oldest);
+      if (step.hostSubnet.subnet) this.released.set(name, step.hostSubnet.subnet);
+      for (const oldest of [...this.released.keys()].slice(0, -RELEASED_KEPT)) this.released.delete(oldest);
       log.info(`Freed the subnet of node ${name}, which is gone`);
     }
   }
 
-  async #allocate(owner: string, write: (subnet: Cidr) => Promise<unknown>): Promise<void> {
-    const { leadership, log } = this.#context;
+  private async allocate(owner: string, write: (subnet: Cidr) => Promise<unknown>): Promise<void> {
+    const { leadership, log } = this.context;
     const claims = leadership.claims();
     const claimed = (own: boolean): Cidr[] =>
       claims.flatMap((claim) => ((claim.owner === owner) === own ? (parseCidr(claim.value) ?? []) : []));
-    const taken = [...this.#taken, ...claimed(false)];
+    const taken = [...this.taken, ...claimed(false)];
     const usable = (subnet: Cidr | undefined): boolean =>
       subnet !== undefined &&
-      this.#ranges.some(({ cidr }) => contains(cidr, networkOf(subnet))) &&
+      this.ranges.some(({ cidr }) => contains(cidr, networkOf(subnet))) &&
       !taken.some((other) => overlaps(other, subnet));
     const subnet =
-      [...claimed(true), this.#released.get(owner)].find(usable) ??
-      freeSubnet(this.#ranges, [...taken, ...this.#released.values()]) ??
-      freeSubnet(this.#ranges, taken);
+      [...claimed(true), this.released.get(owner)].find(usable) ??
+      freeSubnet(this.ranges, [...taken, ...this.released.values()]) ??
+      freeSubnet(this.ranges, taken);
     if (!subnet) throw new Error(`No subnet is left for ${owner}. Add a range to the ClusterNetwork's clusterNetworks`);
-    this.#taken.push(subnet);
+    this.taken.push(subnet);
     await leadership.writeClaimed({ owner, value: subnet }, () => write(subnet));
-    this.#released.delete(owner);
+    this.released.delete(owner);
     log.info(`Gave ${subnet} to ${owner}`);
   }
 }

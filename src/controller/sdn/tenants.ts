@@ -48,25 +48,25 @@ export const tenantJob: Job = (context) => {
 };
 
 class TenantWriter {
-  readonly #context: JobContext;
-  readonly #netids: Map<string, number>;
-  readonly #mode: SdnMode;
-  readonly #warnings: Warnings;
+  private readonly context: JobContext;
+  private readonly netids: Map<string, number>;
+  private readonly mode: SdnMode;
+  private readonly warnings: Warnings;
 
   constructor(context: JobContext, stored: readonly RawNetNamespace[], mode: SdnMode, warnings: Warnings) {
-    this.#context = context;
-    this.#netids = new Map(stored.map(({ metadata, netid }) => [metadata.name, netid]));
-    this.#mode = mode;
-    this.#warnings = warnings;
+    this.context = context;
+    this.netids = new Map(stored.map(({ metadata, netid }) => [metadata.name, netid]));
+    this.mode = mode;
+    this.warnings = warnings;
   }
 
   async create({ name, uid }: Namespace): Promise<void> {
-    if (this.#netids.has(name)) return;
+    if (this.netids.has(name)) return;
     const { apiVersion, kind } = NET_NAMESPACES;
     const metadata = { name, annotations: { [SDN_ANNOTATIONS.namespaceUid]: uid } };
     const object = { apiVersion, kind, metadata, netname: name };
-    await this.#give(name, name === "default" ? GLOBAL_NETID : "fresh", (netid) =>
-      this.#context.client.create(resourcePath(NET_NAMESPACES), { ...object, netid }),
+    await this.give(name, name === "default" ? GLOBAL_NETID : "fresh", (netid) =>
+      this.context.client.create(resourcePath(NET_NAMESPACES), { ...object, netid }),
     );
   }
 
@@ -74,35 +74,39 @@ class TenantWriter {
   async change({ metadata: { name, uid, resourceVersion, annotations }, netid: own }: RawNetNamespace): Promise<void> {
     const change = annotations?.[SDN_ANNOTATIONS.changeNetwork];
     if (change === undefined) return;
-    const outcome = decideChange(name, change, this.#netids, this.#mode);
+    const outcome = decideChange(name, change, this.netids, this.mode);
     if ("refusal" in outcome) {
       const message = `The request "${change}" for ${name} is refused: ${outcome.refusal}`;
-      this.#warnings.raise({ resource: NET_NAMESPACES, name, uid, reason: "ChangeRefused", message });
+      this.warnings.raise({ resource: NET_NAMESPACES, name, uid, reason: "ChangeRefused", message });
     }
     const metadata = { resourceVersion, annotations: { [SDN_ANNOTATIONS.changeNetwork]: null } };
-    await this.#give(name, "netid" in outcome ? outcome.netid : own, (netid) =>
-      this.#context.client.patch(resourcePath(NET_NAMESPACES, name), { metadata, netid }),
+    await this.give(name, "netid" in outcome ? outcome.netid : own, (netid) =>
+      this.context.client.patch(resourcePath(NET_NAMESPACES, name), { metadata, netid }),
     );
   }
 
   async deleteOrphan(stored: RawNetNamespace): Promise<void> {
     const { name, resourceVersion } = stored.metadata;
-    const { client, leadership } = this.#context;
+    const { client, leadership } = this.context;
     const namespace = await client.find(resourcePath(NAMESPACES, name));
     if (namespace && !isLeftOver(NET_NAMESPACES.parse(stored), NAMESPACES.parse(namespace))) return;
     await leadership.confirm();
     await client.delete(resourcePath(NET_NAMESPACES, name), { body: { preconditions: { resourceVersion } } });
   }
 
-  async #give(owner: string, wanted: number | "fresh", write: (netid: number) => Promise<unknown>): Promise<void> {
-    const { leadership, log } = this.#context;
+  private async give(
+    owner: string,
+    wanted: number | "fresh",
+    write: (netid: number) => Promise<unknown>,
+  ): Promise<void> {
+    const { leadership, log } = this.context;
     const claimed = leadership
       .claims()
       .map(({ value }) => Number(value))
       .filter(Number.isInteger);
-    const netid = wanted === "fresh" ? freshNetid([...this.#netids.values(), ...claimed]) : wanted;
+    const netid = wanted === "fresh" ? freshNetid([...this.netids.values(), ...claimed]) : wanted;
     await leadership.writeClaimed({ owner, value: String(netid) }, () => write(netid));
-    this.#netids.set(owner, netid);
+    this.netids.set(owner, netid);
     log.info(`Namespace ${owner} has netid ${netid}`);
   }
 }

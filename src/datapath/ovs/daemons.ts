@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import type { Address } from "../../model/address.ts";
 import { errorMessage, ProblemError } from "../../model/errors.ts";
+import { BRIDGE, OVS_CONNTRACK_ZONE } from "../layout.ts";
 import { OpenFlowConnection } from "./openflow/connection.ts";
 import { AMBIGUOUS, FlowTable } from "./openflow/flow-table.ts";
 import { applyBundle, forgetConnections, monitorFlows, readFlows, reportsOthersChange } from "./openflow/switch.ts";
 import {
-  BRIDGE,
   bridgeOperations,
   bridgeRemoval,
   type PortState,
@@ -14,7 +14,6 @@ import {
   type WantedBridge,
 } from "./ovsdb/bridge.ts";
 import { OvsdbClient } from "./ovsdb/client.ts";
-import { ZONE } from "./tables.ts";
 
 export const ovsRunDirectory = (): string => process.env.OVS_RUNDIR || "/var/run/openvswitch";
 
@@ -105,7 +104,7 @@ export class Daemons {
   }
 
   async forget(addresses: readonly Address[]): Promise<void> {
-    if (this.bridge && addresses.length > 0) await forgetConnections(this.bridge, ZONE, addresses);
+    if (this.bridge && addresses.length > 0) await forgetConnections(this.bridge, OVS_CONNTRACK_ZONE, addresses);
   }
 
   /** Cookie → packets. Empty while ovs-vswitchd is away. */

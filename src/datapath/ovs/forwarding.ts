@@ -2,8 +2,8 @@ import type { Attachment } from "../../model/attachment.ts";
 import type { LocalNode } from "../../model/local-node.ts";
 import type { MulticastDomain } from "../../plan/multicast.ts";
 import { gatewayOf } from "../../plan/nodes.ts";
+import { GATEWAY_PORT } from "../layout.ts";
 import type { FlowTable } from "./openflow/flow-table.ts";
-import { GATEWAY_PORT } from "./ovsdb/bridge.ts";
 import { gatewayFlows, multicastFlows, type PortNumbers, podFlows } from "./pipeline.ts";
 
 /** Keeps the pipeline's flows up to date, rendering only the parts whose inputs have changed. */

@@ -2,13 +2,14 @@
  * How br0 forwards. Pods know their gateway's MAC and the node knows theirs, so there is no ARP, no neighbour
  * discovery, no learning and no flooding: a packet goes to the pod that has its destination, or else to the node.
  */
+
 import { type Address, type Cidr, FAMILIES, familyOf } from "../../model/address.ts";
 import type { Attachment } from "../../model/attachment.ts";
 import type { MulticastDomain } from "../../plan/multicast.ts";
-import { GATEWAY_MAC, podMac } from "../pod-datapath.ts";
-import { FLOOD_LINK } from "./flood-link.ts";
+import { FLOOD_LINK, GATEWAY_MAC, OVS_CONNTRACK_ZONE } from "../layout.ts";
+import { podMac } from "../pods/pod-datapath.ts";
 import { action, type Flow, match } from "./openflow/syntax.ts";
-import { TABLE, ZONE } from "./tables.ts";
+import { TABLE } from "./tables.ts";
 
 /** Name → OpenFlow port number, for the ports that have one. */
 export type PortNumbers = ReadonlyMap<string, number>;
@@ -29,7 +30,7 @@ export function gatewayFlows(nodeAddresses: readonly Address[], gateway: number 
   if (!gateway) return [];
   const fromNode = match.inPort(gateway);
   const tracked = (state: Parameters<typeof match.state>[0]): string => match.state({ tracked: true, ...state });
-  const commit = { zone: ZONE, table: TABLE.deliver, commit: true };
+  const commit = { zone: OVS_CONNTRACK_ZONE, table: TABLE.deliver, commit: true };
   return [
     ...FAMILIES.flatMap((family) => {
       const ip = match.ip(family);
@@ -37,7 +38,7 @@ export function gatewayFlows(nodeAddresses: readonly Address[], gateway: number 
         flow(TABLE.admit, 100, [fromNode, ip], action.goTo(TABLE.track)),
         // IPv6 has no setting that stops the kernel from sending these: see `silenceRedirects`.
         flow(TABLE.admit, 200, [fromNode, ip, match.icmp(family, REDIRECT[family])]),
-        flow(TABLE.track, 100, [ip], action.track({ zone: ZONE, table: TABLE.dispatch })),
+        flow(TABLE.track, 100, [ip], action.track({ zone: OVS_CONNTRACK_ZONE, table: TABLE.dispatch })),
         // The userspace tracker gives ports only to a first fragment. The rest wait at the commit until that one passes.
         flow(TABLE.dispatch, 350, [ip, match.laterFragment, tracked({ invalid: false })], action.goTo(TABLE.commit)),
         flow(TABLE.deliver, 200, [ip, match.laterFragment, tracked({ invalid: true })]),

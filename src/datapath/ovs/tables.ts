@@ -12,6 +12,3 @@ export const TABLE = {
   deliver: 60,
   multicast: 70,
 } as const;
-
-/** "HF". Apart from the node's own connections, which the kernel datapath would otherwise share. */
-export const ZONE = 0x4846;

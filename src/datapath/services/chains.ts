@@ -7,6 +7,7 @@
  *   svc_MODE                       the masquerade mark
  *   svc_translate[_local]          destination . slot → endpoint
  */
+
 import {
   type AddressSelector,
   assign,
@@ -28,9 +29,10 @@ import {
 import type { Ruleset } from "../../kernel/nftables/ruleset.ts";
 import type { Selector } from "../../kernel/nftables/selectors.ts";
 import { type Cidr, FAMILIES, type Family, familyOf } from "../../model/address.ts";
-import { destinationOf, MASQUERADE_MARK, SYNTAX } from "../nft-syntax.ts";
-import { DROP_CLASS, MODES, type Mode, REJECT_CLASS, SCRATCH, VIEWS, type View } from "./classes.ts";
-import { defineDestinationHooks, NAT_PRIORITIES } from "./hooks.ts";
+import { MASQUERADE_MARK, NAT_PRIORITIES, SERVICE_SCRATCH } from "../layout.ts";
+import { destinationOf, SYNTAX } from "../nft-syntax.ts";
+import { DROP_CLASS, MODES, type Mode, REJECT_CLASS, VIEWS, type View } from "./classes.ts";
+import { defineDestinationHooks } from "./hooks.ts";
 import type { FamilySets, ServiceSets } from "./sets.ts";
 
 const MARK_FOR_MASQUERADE = assign("meta mark", { kind: "or", bits: MASQUERADE_MARK });
@@ -92,8 +94,8 @@ export function defineFixedChains(ruleset: Ruleset, sets: ServiceSets, networks:
   );
   defineDestinationHooks(ruleset, "unserved", NAT_PRIORITIES.unserved, () => unservedRules(places, networks));
   ruleset.defineChain("services_postrouting", {
-    hook: { type: "nat", name: "postrouting", priority: NAT_PRIORITIES.tidy },
-    rules: [[maskedIs("meta priority", SCRATCH.mask, SCRATCH.base), CLEAR_PRIORITY]],
+    hook: { type: "nat", name: "postrouting", priority: NAT_PRIORITIES.clearScratch },
+    rules: [[maskedIs("meta priority", SERVICE_SCRATCH.mask, SERVICE_SCRATCH.base), CLEAR_PRIORITY]],
   });
 }
 

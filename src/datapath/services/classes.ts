@@ -3,9 +3,10 @@
  * `meta priority`, which unlike the mark nobody routes by. It holds first a class (how to serve, and how many
  * endpoints there are) and then a slot (which endpoint). Every value is in one block, so it can be cleared afterwards.
  */
-export const SCRATCH = { base: 0x4840_0000, mask: 0xfff8_0000 } as const;
 
-const band = (index: number): number => SCRATCH.base + index * 0x1_0000;
+import { SERVICE_SCRATCH } from "../layout.ts";
+
+const band = (index: number): number => SERVICE_SCRATCH.base + index * 0x1_0000;
 
 export const REJECT_CLASS = band(0) + 1;
 export const DROP_CLASS = band(0) + 2;

@@ -47,10 +47,10 @@ test("a new endpoint changes two elements and no chain, however many Services th
     tell(planner, slice(`s${index}`, ["10.244.0.1"], { ports }));
   }
   render();
-  for (const set of ruleset.sets.values()) set.pending.clear();
+  for (const set of ruleset.sets.values()) set.takePending();
   ruleset.reshaped = false;
   tell(planner, slice("s7", ["10.244.0.1", "10.244.0.2"], { ports }));
   render();
-  expect([...ruleset.sets.values()].flatMap((set) => [...set.pending.keys()])).toHaveLength(2);
+  expect([...ruleset.sets.values()].flatMap((set) => set.takePending())).toHaveLength(2);
   expect(ruleset.reshaped).toBe(false);
 });

@@ -1,11 +1,11 @@
+import { TUNNEL } from "../../datapath/layout.ts";
 import {
   type DescribedSample,
   forwardedSamples,
   type Hop,
   imaginaryLink,
   tunnelSample,
-} from "../../datapath/firewall-samples.ts";
-import { TUNNEL } from "../../datapath/tunnel.ts";
+} from "../../datapath/node/firewall-samples.ts";
 import { listAddresses } from "../../kernel/addresses.ts";
 import { requireLink } from "../../kernel/links.ts";
 import { NETLINK_NETFILTER, NETLINK_ROUTE, NetlinkSocket } from "../../kernel/netlink/socket.ts";

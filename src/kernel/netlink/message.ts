@@ -1,15 +1,15 @@
 /** The netlink wire format. Headers are in the machine's byte order; every platform we build for is little-endian. */
 
-export const REQUEST = 0x1;
-export const ACK = 0x4;
-export const REPLACE = 0x100;
-export const EXCLUSIVE = 0x200;
-export const DUMP = 0x300;
-export const CREATE = 0x400;
-export const APPEND = 0x800;
+export const NLM_F_REQUEST = 0x1;
+export const NLM_F_ACK = 0x4;
+export const NLM_F_REPLACE = 0x100;
+export const NLM_F_EXCL = 0x200;
+export const NLM_F_DUMP = 0x300;
+export const NLM_F_CREATE = 0x400;
+export const NLM_F_APPEND = 0x800;
 
-export const HEADER_LENGTH = 16;
-const NESTED = 0x8000;
+export const NLMSG_HDRLEN = 16;
+export const NLA_F_NESTED = 0x8000;
 
 export const align = (length: number): number => (length + 3) & ~3;
 
@@ -23,17 +23,17 @@ export class Writer {
 
   /** `header` is the fixed part that comes before the attributes. */
   message(type: number, flags: number, header: Uint8Array, attributes?: (writer: this) => void): this {
-    const start = this.reserve(HEADER_LENGTH);
+    const start = this.reserve(NLMSG_HDRLEN);
     this.raw(header);
     attributes?.(this);
     this.buffer.writeUInt32LE(this.length - start, start);
     this.buffer.writeUInt16LE(type, start + 4);
-    this.buffer.writeUInt16LE(flags | REQUEST, start + 6);
+    this.buffer.writeUInt16LE(flags | NLM_F_REQUEST, start + 6);
     return this;
   }
 
   nested(type: number, content: (writer: this) => void): this {
-    const start = this.begin(type | NESTED);
+    const start = this.begin(type | NLA_F_NESTED);
     content(this);
     return this.end(start);
   }
@@ -127,15 +127,15 @@ export interface Message {
 }
 
 export function* messagesIn(data: Buffer): Generator<Message> {
-  for (let offset = 0; offset + HEADER_LENGTH <= data.length; ) {
+  for (let offset = 0; offset + NLMSG_HDRLEN <= data.length; ) {
     const length = data.readUInt32LE(offset);
-    if (length < HEADER_LENGTH) return;
+    if (length < NLMSG_HDRLEN) return;
     yield {
       type: data.readUInt16LE(offset + 4),
       flags: data.readUInt16LE(offset + 6),
       sequence: data.readUInt32LE(offset + 8),
       portId: data.readUInt32LE(offset + 12),
-      body: data.subarray(offset + HEADER_LENGTH, offset + length),
+      body: data.subarray(offset + NLMSG_HDRLEN, offset + length),
     };
     offset += align(length);
   }

@@ -6,7 +6,7 @@ import { attachFilter, BPF, DISCARD, type Instruction, ifEqual, PASS } from "../
 import type { Message } from "./message.ts";
 import { AF_NETLINK, NetlinkSocket, SOL_NETLINK } from "./socket.ts";
 
-const ADD_MEMBERSHIP = 1;
+const NETLINK_ADD_MEMBERSHIP = 1;
 const SO_RCVBUF = 8;
 const SO_RCVBUFFORCE = 33;
 const SO_PROTOCOL = 38;
@@ -38,7 +38,7 @@ export class NetlinkMonitor extends NetlinkSocket {
       ...ownPortIds(protocol).flatMap((portId) => ifEqual(portId, DISCARD)),
       ...filter,
     ]);
-    for (const group of groups) this.setOption(SOL_NETLINK, ADD_MEMBERSHIP, group);
+    for (const group of groups) this.setOption(SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, group);
     const poll = koffi.node.poll(this.fd, { readable: true }, function ready(this: unknown): void {
       drain();
       // libuv stops polling a socket that has reported an error, and an overflow is one.

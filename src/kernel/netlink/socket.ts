@@ -1,6 +1,6 @@
 import { errorCode } from "../../model/errors.ts";
 import { call, callInBackground, Descriptor, libc, SOCK_CLOEXEC, SOL_SOCKET, SystemError } from "../libc.ts";
-import { Attributes, HEADER_LENGTH, type Message, messagesIn, words } from "./message.ts";
+import { Attributes, type Message, messagesIn, NLMSG_HDRLEN, words } from "./message.ts";
 
 export const NETLINK_ROUTE = 0;
 export const NETLINK_NETFILTER = 12;
@@ -9,10 +9,13 @@ export const SOL_NETLINK = 270;
 
 const SOCK_RAW = 3;
 const MSG_DONTWAIT = 0x40;
-const [CAP_ACK, EXT_ACK] = [10, 11];
-const [SO_SNDBUF, SO_SNDBUFFORCE] = [7, 32];
-const [NLMSG_ERROR, NLMSG_DONE] = [2, 3];
-const DUMP_INTERRUPTED = 0x10;
+const NETLINK_CAP_ACK = 10;
+const NETLINK_EXT_ACK = 11;
+const SO_SNDBUF = 7;
+const SO_SNDBUFFORCE = 32;
+const NLMSG_ERROR = 2;
+const NLMSG_DONE = 3;
+const NLM_F_DUMP_INTR = 0x10;
 const DUMP_ATTEMPTS = 10;
 
 export type Decoder<T> = (message: Message) => T | undefined;
@@ -42,8 +45,8 @@ export class NetlinkSocket extends Descriptor {
   constructor(protocol: number) {
     super(call("open a netlink socket", libc.socket, AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol));
     call("bind a netlink socket", libc.bind, this.fd, words(AF_NETLINK, 0, 0), 12);
-    this.setOption(SOL_NETLINK, CAP_ACK, 1);
-    this.setOption(SOL_NETLINK, EXT_ACK, 1);
+    this.setOption(SOL_NETLINK, NETLINK_CAP_ACK, 1);
+    this.setOption(SOL_NETLINK, NETLINK_EXT_ACK, 1);
   }
 
   /** Asks for room to send this much at once, and gives what it got. Without real root that is much less. */
@@ -125,7 +128,7 @@ export class NetlinkSocket extends Descriptor {
         const length = yield [libc.recv, this.fd, this.received, this.received.length, 0];
         for (const reply of messagesIn(this.received.subarray(0, length))) {
           if (reply.sequence !== this.sequence) continue;
-          interrupted ||= (reply.flags & DUMP_INTERRUPTED) !== 0;
+          interrupted ||= (reply.flags & NLM_F_DUMP_INTR) !== 0;
           done = reply.type === NLMSG_DONE || reply.type === NLMSG_ERROR;
           const failure = done && refusal(what, reply);
           if (failure) throw failure;
@@ -148,7 +151,7 @@ function keep<T>(results: T[], value: T | undefined): void {
 function refusal(what: string, { type, body, sequence }: Message): NetlinkError | undefined {
   const errno = body.length >= 4 ? -body.readInt32LE(0) : 0;
   if (errno <= 0) return undefined;
-  const detail = new Attributes(body, type === NLMSG_ERROR ? 4 + HEADER_LENGTH : 4).text(1);
+  const detail = new Attributes(body, type === NLMSG_ERROR ? 4 + NLMSG_HDRLEN : 4).text(1);
   return new NetlinkError(what, errno, detail, sequence);
 }
 

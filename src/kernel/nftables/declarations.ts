@@ -1,16 +1,22 @@
 /** The messages that make sets and chains. Names are from linux/netfilter/nf_tables.h. */
+
 import { type AddressRange, bitsOf, familyOf, fromNumber, toBytes, toNumber } from "../../model/address.ts";
-import { APPEND, CREATE, type Writer, words } from "../netlink/message.ts";
+import { NLM_F_APPEND, NLM_F_CREATE, type Writer, words } from "../netlink/message.ts";
 import { compileRule } from "./bytecode.ts";
-import { ELEMENT_LIST, ELEMENTS_PER_MESSAGE, widthOf } from "./elements.ts";
+import { ELEMENTS_PER_MESSAGE, NFTA_SET_ELEM_LIST_ELEMENTS, widthOf } from "./elements.ts";
 import {
   ANONYMOUS_SET,
-  CHAIN_NAME,
   HOOKS,
-  NFT,
+  NFT_MSG_DELRULE,
+  NFT_MSG_NEWCHAIN,
+  NFT_MSG_NEWRULE,
+  NFT_MSG_NEWSET,
+  NFT_MSG_NEWSETELEM,
+  NFTA_CHAIN_NAME,
   NFTA_DATA_VALUE,
   NFTA_LIST_ELEM,
-  OWNER_NAME,
+  NFTA_RULE_CHAIN,
+  NFTA_SET_NAME,
   type Transaction,
 } from "./protocol.ts";
 import type { Rule, Statement } from "./rule.ts";
@@ -80,8 +86,8 @@ function addSet(transaction: Transaction, name: string, spec: SetSpec, flags: nu
   const id = transaction.nextSequence;
   transaction
     .describeNext(() => `the set ${name}`)
-    .add(NFT.newSet, CREATE, (writer) => {
-      writer.text(OWNER_NAME, name).u32be(NFTA_SET.ID, id).u32be(NFTA_SET.FLAGS, flags);
+    .add(NFT_MSG_NEWSET, NLM_F_CREATE, (writer) => {
+      writer.text(NFTA_SET_NAME, name).u32be(NFTA_SET.ID, id).u32be(NFTA_SET.FLAGS, flags);
       writer.u32be(NFTA_SET.KEY_TYPE, typeOf(key)).u32be(NFTA_SET.KEY_LEN, widthOf(key));
       if (value) writer.u32be(NFTA_SET.DATA_TYPE, typeOf(value));
       if (value && value[0] !== "verdict") writer.u32be(NFTA_SET.DATA_LEN, widthOf(value));
@@ -129,9 +135,9 @@ function declareRanges(transaction: Transaction, ranges: readonly AddressRange[]
       writer.bytes(NFTA_SET_ELEM.USERDATA, userData(NFTNL_UDATA_SET_ELEM_FLAGS, NFTNL_SET_ELEM_F_INTERVAL_OPEN));
   };
   for (let start = 0; start < boundaries.length; start += ELEMENTS_PER_MESSAGE) {
-    transaction.add(NFT.newElements, CREATE, (writer) => {
-      writer.text(OWNER_NAME, ANONYMOUS_SET).u32be(NFTA_SET_ELEM_LIST_SET_ID, id);
-      writer.nested(ELEMENT_LIST, () => {
+    transaction.add(NFT_MSG_NEWSETELEM, NLM_F_CREATE, (writer) => {
+      writer.text(NFTA_SET_NAME, ANONYMOUS_SET).u32be(NFTA_SET_ELEM_LIST_SET_ID, id);
+      writer.nested(NFTA_SET_ELEM_LIST_ELEMENTS, () => {
         for (const boundary of boundaries.slice(start, start + ELEMENTS_PER_MESSAGE)) {
           writer.nested(NFTA_LIST_ELEM, () => writeBoundary(writer, boundary));
         }
@@ -144,8 +150,8 @@ function declareRanges(transaction: Transaction, ranges: readonly AddressRange[]
 export function declareChain(transaction: Transaction, name: string, { hook }: ChainSpec): void {
   transaction
     .describeNext(() => `the chain ${name}`)
-    .add(NFT.newChain, CREATE, (writer) => {
-      writer.text(CHAIN_NAME, name);
+    .add(NFT_MSG_NEWCHAIN, NLM_F_CREATE, (writer) => {
+      writer.text(NFTA_CHAIN_NAME, name);
       if (!hook) return;
       writer.text(NFTA_CHAIN.TYPE, hook.type).u32be(NFTA_CHAIN.POLICY, NF_ACCEPT);
       writer.nested(NFTA_CHAIN.HOOK, () =>
@@ -157,7 +163,7 @@ export function declareChain(transaction: Transaction, name: string, { hook }: C
 /** Replaces the chain's rules, whether or not it exists. */
 export function writeChain(transaction: Transaction, name: string, spec: ChainSpec): void {
   declareChain(transaction, name, spec);
-  transaction.add(NFT.deleteRule, 0, (writer) => writer.text(OWNER_NAME, name));
+  transaction.add(NFT_MSG_DELRULE, 0, (writer) => writer.text(NFTA_RULE_CHAIN, name));
   for (const rule of spec.rules) appendRule(transaction, name, rule);
 }
 
@@ -168,7 +174,7 @@ function appendRule(transaction: Transaction, chain: string, rule: Rule): void {
   }
   transaction
     .describeNext(() => `the rule \`${formatRule(rule).slice(0, 300)}\` in chain ${chain}`)
-    .add(NFT.newRule, CREATE | APPEND, (writer) =>
-      writer.text(OWNER_NAME, chain).nested(NFTA_RULE_EXPRESSIONS, () => compileRule(writer, rule, setIds)),
+    .add(NFT_MSG_NEWRULE, NLM_F_CREATE | NLM_F_APPEND, (writer) =>
+      writer.text(NFTA_RULE_CHAIN, chain).nested(NFTA_RULE_EXPRESSIONS, () => compileRule(writer, rule, setIds)),
     );
 }

@@ -18,17 +18,10 @@ export function takeChanges(sets: readonly DesiredSet[]): ElementChange[] {
   const additions: ElementChange[] = [];
   const removals: ElementChange[] = [];
   for (const set of sets.toSorted((left, right) => left.order - right.order)) {
-    for (const [key, before] of set.pending) {
-      const after = set.elements.get(key);
-      if (after === before) continue;
-      (after !== undefined ? additions : set.spec.interval ? rangeRemovals : removals).push({
-        set,
-        key,
-        before,
-        after,
-      });
+    for (const { key, actual: before, desired: after } of set.takePending()) {
+      const list = after !== undefined ? additions : set.spec.interval ? rangeRemovals : removals;
+      list.push({ set, key, before, after });
     }
-    set.pending.clear();
   }
   return rangeRemovals.concat(additions, removals.reverse());
 }

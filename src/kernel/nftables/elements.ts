@@ -1,12 +1,22 @@
 /** Set elements between their text in a `Ruleset` and their bytes in the kernel. */
+
 import { type Address, type Cidr, cidrOf, fromBytes, rangeOf, toNumber, writeAddress } from "../../model/address.ts";
-import { Attributes, align, CREATE, type Writer } from "../netlink/message.ts";
-import { NFT, OWNER_NAME, type Transaction } from "./protocol.ts";
+import { Attributes, align, NLM_F_CREATE, type Writer } from "../netlink/message.ts";
+import {
+  NFT_MSG_DELSETELEM,
+  NFT_MSG_NEWSETELEM,
+  NFTA_DATA_VALUE,
+  NFTA_LIST_ELEM,
+  NFTA_SET_NAME,
+  type Transaction,
+} from "./protocol.ts";
 import type { DesiredSet, Field, SetSpec } from "./ruleset.ts";
 
-export const ELEMENT_LIST = 3;
-const ELEMENT = { key: 1, data: 2, expression: 7, keyEnd: 10, expressions: 11 } as const;
-const [VALUE, VERDICT, VERDICT_CODE, VERDICT_CHAIN] = [1, 2, 1, 2];
+export const NFTA_SET_ELEM_LIST_ELEMENTS = 3;
+const NFTA_SET_ELEM = { KEY: 1, DATA: 2, EXPR: 7, KEY_END: 10, EXPRESSIONS: 11 } as const;
+const NFTA_DATA_VERDICT = 2;
+const NFTA_VERDICT_CODE = 1;
+const NFTA_VERDICT_CHAIN = 2;
 const VERDICTS: Readonly<Record<string, number>> = { drop: 0, accept: 1, jump: -3, goto: -4, return: -5 };
 const WIDTHS: Readonly<Record<Field, number>> = {
   ipv4: 4,
@@ -27,18 +37,18 @@ export function widthOf(fields: readonly Field[]): number {
 }
 
 export function addElements(transaction: Transaction, set: DesiredSet, elements: readonly Element[]): void {
-  writeMessages(transaction, NFT.newElements, set, elements);
+  writeMessages(transaction, NFT_MSG_NEWSETELEM, set, elements);
 }
 
 export function deleteElements(transaction: Transaction, set: DesiredSet, keys: readonly string[]): void {
   const elements = keys.map((key): Element => [key, ""]);
-  writeMessages(transaction, NFT.deleteElements, set, elements);
+  writeMessages(transaction, NFT_MSG_DELSETELEM, set, elements);
 }
 
 function writeMessages(transaction: Transaction, kind: number, set: DesiredSet, elements: readonly Element[]): void {
   for (let start = 0; start < elements.length; start += ELEMENTS_PER_MESSAGE) {
-    transaction.add(kind, kind === NFT.newElements ? CREATE : 0, (writer) =>
-      writer.text(OWNER_NAME, set.name).nested(ELEMENT_LIST, () => {
+    transaction.add(kind, kind === NFT_MSG_NEWSETELEM ? NLM_F_CREATE : 0, (writer) =>
+      writer.text(NFTA_SET_NAME, set.name).nested(NFTA_SET_ELEM_LIST_ELEMENTS, () => {
         for (const element of elements.slice(start, start + ELEMENTS_PER_MESSAGE)) {
           writer.nested(1, () => writeElement(writer, set.spec, element));
         }
@@ -52,14 +62,14 @@ function writeElement(writer: Writer, spec: SetSpec, [key, value]: Element): voi
   if (spec.interval) {
     const ranges = parts.map((part) => (part.includes("/") ? rangeOf(part as Cidr) : { first: part, last: part }));
     const [firsts, lasts] = [ranges.map(({ first }) => first), ranges.map(({ last }) => last)];
-    writer.nested(ELEMENT.key, () => writeValue(writer, spec.key, firsts));
-    writer.nested(ELEMENT.keyEnd, () => writeValue(writer, spec.key, lasts));
+    writer.nested(NFTA_SET_ELEM.KEY, () => writeValue(writer, spec.key, firsts));
+    writer.nested(NFTA_SET_ELEM.KEY_END, () => writeValue(writer, spec.key, lasts));
   } else {
-    writer.nested(ELEMENT.key, () => writeValue(writer, spec.key, parts));
+    writer.nested(NFTA_SET_ELEM.KEY, () => writeValue(writer, spec.key, parts));
   }
   const fields = spec.value;
   if (!fields || value === "") return;
-  writer.nested(ELEMENT.data, () => {
+  writer.nested(NFTA_SET_ELEM.DATA, () => {
     if (fields[0] === "verdict") writeVerdict(writer, value);
     else writeValue(writer, fields, value.split(" . "));
   });
@@ -67,14 +77,14 @@ function writeElement(writer: Writer, spec: SetSpec, [key, value]: Element): voi
 
 export function writeVerdict(writer: Writer, text: string): void {
   const [verdict = "", chain] = text.split(" ");
-  writer.nested(VERDICT, () => {
-    writer.u32be(VERDICT_CODE, VERDICTS[verdict] ?? 0);
-    if (chain) writer.text(VERDICT_CHAIN, chain);
+  writer.nested(NFTA_DATA_VERDICT, () => {
+    writer.u32be(NFTA_VERDICT_CODE, VERDICTS[verdict] ?? 0);
+    if (chain) writer.text(NFTA_VERDICT_CHAIN, chain);
   });
 }
 
 function writeValue(writer: Writer, fields: readonly Field[], parts: readonly string[]): void {
-  const start = writer.begin(VALUE);
+  const start = writer.begin(NFTA_DATA_VALUE);
   fields.forEach((field, index) => {
     const offset = writer.reserve(WIDTHS[field]);
     const part = parts[index];
@@ -87,15 +97,15 @@ function writeValue(writer: Writer, fields: readonly Field[], parts: readonly st
 
 /** Gives `undefined` for an element without a key, the catch-all, which we never make. */
 export function decodeElement(spec: SetSpec, element: Attributes): Element | undefined {
-  const key = element.nested(ELEMENT.key).bytes(VALUE);
+  const key = element.nested(NFTA_SET_ELEM.KEY).bytes(NFTA_DATA_VALUE);
   if (!key) return undefined;
   let parts = decodeValue(spec.key, key);
-  const end = element.nested(ELEMENT.keyEnd).bytes(VALUE);
+  const end = element.nested(NFTA_SET_ELEM.KEY_END).bytes(NFTA_DATA_VALUE);
   if (end) {
     const lasts = decodeValue(spec.key, end);
     parts = parts.map((first, index) => describeRange(first, lasts[index] ?? first));
   }
-  return [parts.join(" . "), spec.value ? decodeData(spec.value, element.nested(ELEMENT.data)) : ""];
+  return [parts.join(" . "), spec.value ? decodeData(spec.value, element.nested(NFTA_SET_ELEM.DATA)) : ""];
 }
 
 /** A range that is no CIDR is not ours; it is written with a dash, and the set that holds one is refilled. */
@@ -109,12 +119,12 @@ function describeRange(first: string, last: string): string {
 }
 
 function decodeData(fields: readonly Field[], data: Attributes): string {
-  const value = data.bytes(VALUE);
+  const value = data.bytes(NFTA_DATA_VALUE);
   if (value) return decodeValue(fields, value).join(" . ");
-  const verdict = data.nested(VERDICT);
-  const code = verdict.bytes(VERDICT_CODE)?.readInt32BE();
+  const verdict = data.nested(NFTA_DATA_VERDICT);
+  const code = verdict.bytes(NFTA_VERDICT_CODE)?.readInt32BE();
   const name = Object.keys(VERDICTS).find((candidate) => VERDICTS[candidate] === code) ?? "other";
-  const chain = verdict.text(VERDICT_CHAIN);
+  const chain = verdict.text(NFTA_VERDICT_CHAIN);
   return chain ? `${name} ${chain}` : name;
 }
 
@@ -130,7 +140,10 @@ function decodeValue(fields: readonly Field[], bytes: Buffer): string[] {
 }
 
 export function decodePacketCount(element: Attributes): number {
-  const [EXPRESSION_DATA, PACKETS] = [2, 2];
-  const counter = new Attributes(element.bytes(ELEMENT.expression) ?? element.nested(ELEMENT.expressions).bytes(1));
-  return Number(counter.nested(EXPRESSION_DATA).bytes(PACKETS)?.readBigUInt64BE() ?? 0);
+  const NFTA_EXPR_DATA = 2;
+  const NFTA_COUNTER_PACKETS = 2;
+  const counter = new Attributes(
+    element.bytes(NFTA_SET_ELEM.EXPR) ?? element.nested(NFTA_SET_ELEM.EXPRESSIONS).bytes(NFTA_LIST_ELEM),
+  );
+  return Number(counter.nested(NFTA_EXPR_DATA).bytes(NFTA_COUNTER_PACKETS)?.readBigUInt64BE() ?? 0);
 }

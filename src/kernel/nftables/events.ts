@@ -2,19 +2,40 @@ import { Attributes } from "../netlink/message.ts";
 import { type MonitorHandlers, NetlinkMonitor } from "../netlink/monitor.ts";
 import { NETLINK_NETFILTER } from "../netlink/socket.ts";
 import { BPF, type Instruction, ifEqual, PASS } from "../socket-filter.ts";
-import { CHAIN_NAME, INET, NFT, OWNER_NAME, TABLE, TABLE_NAME } from "./protocol.ts";
+import {
+  NFPROTO_INET,
+  NFT_MSG_DELCHAIN,
+  NFT_MSG_DELRULE,
+  NFT_MSG_DELSET,
+  NFT_MSG_DELSETELEM,
+  NFT_MSG_NEWCHAIN,
+  NFT_MSG_NEWGEN,
+  NFT_MSG_NEWRULE,
+  NFT_MSG_NEWSET,
+  NFT_MSG_NEWSETELEM,
+  NFTA_CHAIN_NAME,
+  NFTA_RULE_CHAIN,
+  NFTA_SET_NAME,
+  NFTA_TABLE_NAME,
+  TABLE,
+} from "./protocol.ts";
 
-const NFTABLES_GROUP = 7;
+const NFNLGRP_NFTABLES = 7;
+
+export interface TableEdit {
+  readonly set?: string | undefined;
+  readonly chain?: string | undefined;
+}
 
 export interface NftHandlers {
   /** Another process changed that part of our table; or, with no target, the table itself. */
-  edited(target?: { set?: string | undefined; chain?: string | undefined }): void;
+  edited(target?: TableEdit): void;
   /** Ends each transaction of another process, on any table, and names the process. */
   committed(culprit: string): void;
   overflow(): void;
 }
 
-const SET_KINDS: readonly number[] = [NFT.newSet, NFT.deleteSet, NFT.newElements, NFT.deleteElements];
+const SET_KINDS: readonly number[] = [NFT_MSG_NEWSET, NFT_MSG_DELSET, NFT_MSG_NEWSETELEM, NFT_MSG_DELSETELEM];
 
 const NLMSG_TYPE_OFFSET = 4;
 /** After the netlink header, the family header and the header of the first attribute. */
@@ -41,7 +62,7 @@ function ourTableFilter(): Instruction[] {
   ];
   return [
     { code: BPF.LD_H_ABS, k: NLMSG_TYPE_OFFSET },
-    ...ifEqual(Buffer.from(Uint16Array.of(NFT.newGeneration).buffer).readUInt16BE(), PASS),
+    ...ifEqual(Buffer.from(Uint16Array.of(NFT_MSG_NEWGEN).buffer).readUInt16BE(), PASS),
     { code: BPF.LDX_IMM, k: 0 },
     ...Array.from({ length: MESSAGES_EXAMINED }, () => step).flat(),
     PASS,
@@ -53,18 +74,20 @@ export function watchNftables(handlers: NftHandlers): Disposable {
     overflow: handlers.overflow,
     message({ type, body }) {
       const attributes = new Attributes(body, 4);
-      if (type === NFT.newGeneration) {
-        const [PROCESS_ID, PROCESS_NAME] = [2, 3];
-        handlers.committed(`${attributes.text(PROCESS_NAME)} (pid ${attributes.u32be(PROCESS_ID)})`);
+      if (type === NFT_MSG_NEWGEN) {
+        const NFTA_GEN_PROC_PID = 2;
+        const NFTA_GEN_PROC_NAME = 3;
+        handlers.committed(`${attributes.text(NFTA_GEN_PROC_NAME)} (pid ${attributes.u32be(NFTA_GEN_PROC_PID)})`);
         return;
       }
-      if (body[0] !== INET || attributes.text(TABLE_NAME) !== TABLE) return;
-      if (SET_KINDS.includes(type)) handlers.edited({ set: attributes.text(OWNER_NAME) });
-      else if (type === NFT.newRule || type === NFT.deleteRule) handlers.edited({ chain: attributes.text(OWNER_NAME) });
-      else if (type === NFT.newChain || type === NFT.deleteChain)
-        handlers.edited({ chain: attributes.text(CHAIN_NAME) });
+      if (body[0] !== NFPROTO_INET || attributes.text(NFTA_TABLE_NAME) !== TABLE) return;
+      if (SET_KINDS.includes(type)) handlers.edited({ set: attributes.text(NFTA_SET_NAME) });
+      else if (type === NFT_MSG_NEWRULE || type === NFT_MSG_DELRULE)
+        handlers.edited({ chain: attributes.text(NFTA_RULE_CHAIN) });
+      else if (type === NFT_MSG_NEWCHAIN || type === NFT_MSG_DELCHAIN)
+        handlers.edited({ chain: attributes.text(NFTA_CHAIN_NAME) });
       else handlers.edited();
     },
   };
-  return new NetlinkMonitor(NETLINK_NETFILTER, [NFTABLES_GROUP], listener, ourTableFilter());
+  return new NetlinkMonitor(NETLINK_NETFILTER, [NFNLGRP_NFTABLES], listener, ourTableFilter());
 }

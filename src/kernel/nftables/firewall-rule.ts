@@ -116,11 +116,25 @@ function legacyMatch(name: string | undefined, info: Buffer | undefined, packet:
     return info.readUInt16LE(4) <= port && port <= info.readUInt16LE(6);
   }
   if (name === "mark" && info) return (info.readUInt32LE(0) === 0) !== (info[8] === 1);
-  const [FLAGS, INVERTED, STATES, BY_STATE, NEW, UNTRACKED] = [146, 148, 150, 1, 8, 256];
-  if (name === "conntrack" && info && info.length > STATES + 1 && info.readUInt16LE(FLAGS) & BY_STATE) {
-    const inState = (info.readUInt16LE(STATES) & (packet.tracked ? NEW : UNTRACKED)) !== 0;
-    const holds = inState !== Boolean(info.readUInt16LE(INVERTED) & BY_STATE);
-    return holds && info.readUInt16LE(FLAGS) & 0xfff & ~BY_STATE ? undefined : holds;
+  // Offsets in struct xt_conntrack_mtinfo3.
+  const MATCH_FLAGS_OFFSET = 146;
+  const INVERT_FLAGS_OFFSET = 148;
+  const STATE_MASK_OFFSET = 150;
+  const XT_CONNTRACK_STATE = 1;
+  const XT_CONNTRACK_STATE_NEW = 8;
+  const XT_CONNTRACK_STATE_UNTRACKED = 256;
+  if (
+    name === "conntrack" &&
+    info &&
+    info.length > STATE_MASK_OFFSET + 1 &&
+    info.readUInt16LE(MATCH_FLAGS_OFFSET) & XT_CONNTRACK_STATE
+  ) {
+    const inState =
+      (info.readUInt16LE(STATE_MASK_OFFSET) &
+        (packet.tracked ? XT_CONNTRACK_STATE_NEW : XT_CONNTRACK_STATE_UNTRACKED)) !==
+      0;
+    const holds = inState !== Boolean(info.readUInt16LE(INVERT_FLAGS_OFFSET) & XT_CONNTRACK_STATE);
+    return holds && info.readUInt16LE(MATCH_FLAGS_OFFSET) & 0xfff & ~XT_CONNTRACK_STATE ? undefined : holds;
   }
   return undefined;
 }

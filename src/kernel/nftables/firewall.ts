@@ -1,11 +1,22 @@
 /** Walks other people's nftables chains, iptables-nft's included, to learn whether they would drop a packet. */
+
 import { type Address, familyOf, toBytes } from "../../model/address.ts";
 import { socketFamily } from "../netlink/family.ts";
-import { Attributes, DUMP, eachAttribute, message, words } from "../netlink/message.ts";
+import { Attributes, eachAttribute, message, NLM_F_DUMP, words } from "../netlink/message.ts";
 import { ignoring, type NetlinkSocket } from "../netlink/socket.ts";
-import { ELEMENT_LIST } from "./elements.ts";
+import { NFTA_SET_ELEM_LIST_ELEMENTS } from "./elements.ts";
 import { evaluateRule, type LinkName, type SamplePacket, type Step } from "./firewall-rule.ts";
-import { familyHeader, INET, NFT, OWNER_NAME, TABLE, TABLE_NAME } from "./protocol.ts";
+import {
+  familyHeader,
+  NFPROTO_INET,
+  NFT_MSG_GETRULE,
+  NFT_MSG_GETSET,
+  NFT_MSG_GETSETELEM,
+  NFTA_RULE_CHAIN,
+  NFTA_SET_NAME,
+  NFTA_TABLE_NAME,
+  TABLE,
+} from "./protocol.ts";
 import { type FoundChain, readChains } from "./reader.ts";
 
 export interface Sample {
@@ -20,7 +31,7 @@ export interface Sample {
 
 const FAMILY_NAMES: Readonly<Record<number, string>> = { 1: "inet", 2: "ip", 10: "ip6" };
 /** Bounds the work on a node with a huge firewall. */
-const MOST_RULES = 5000;
+const MAX_RULES = 5000;
 
 type Fate = "accept" | "drop" | "return" | "unsure";
 
@@ -36,10 +47,12 @@ export async function findObstacles<S extends Sample>(
   socket: NetlinkSocket,
   samples: readonly S[],
 ): Promise<Obstacle<S>[]> {
-  const chains = (await readChains(socket)).filter(({ family, table }) => !(family === INET && table === TABLE));
+  const chains = (await readChains(socket)).filter(
+    ({ family, table }) => !(family === NFPROTO_INET && table === TABLE),
+  );
   const obstacles: Obstacle<S>[] = [];
   for (const sample of samples) {
-    const families = [INET, socketFamily(familyOf(sample.source))];
+    const families = [NFPROTO_INET, socketFamily(familyOf(sample.source))];
     for (const chain of chains) {
       if (chain.hook?.name !== sample.hook || chain.hook.type !== "filter" || !families.includes(chain.family))
         continue;
@@ -53,9 +66,12 @@ export async function findObstacles<S extends Sample>(
 }
 
 function packetOf({ source, destination, udpPort, ...rest }: Sample): SamplePacket {
-  const [UDP, HOPS, SOURCE_PORT] = [17, 64, 49152];
+  const IPPROTO_UDP = 17;
+  const TTL = 64;
+  const SOURCE_PORT = 49152;
   const family = familyOf(source);
-  const start = family === 4 ? [0x45, 0, 0, 64, 0, 0, 0, 0, HOPS, UDP, 0, 0] : [0x60, 0, 0, 0, 0, 24, UDP, HOPS];
+  const start =
+    family === 4 ? [0x45, 0, 0, 64, 0, 0, 0, 0, TTL, IPPROTO_UDP, 0, 0] : [0x60, 0, 0, 0, 0, 24, IPPROTO_UDP, TTL];
   const transport = Buffer.alloc(8);
   transport.writeUInt16BE(SOURCE_PORT, 0);
   transport.writeUInt16BE(udpPort, 2);
@@ -73,7 +89,7 @@ class Walk {
 
   async through(chain: string): Promise<Fate> {
     for (const expressions of await this.rules(chain)) {
-      if (++this.rulesSeen > MOST_RULES) return "unsure";
+      if (++this.rulesSeen > MAX_RULES) return "unsure";
       const step: Step | undefined = evaluateRule(expressions, this.packet, (set, key) => this.lookup(set, key));
       if (!step) continue;
       const inner = step.verdict === "jump" || step.verdict === "goto" ? await this.through(step.chain) : step.verdict;
@@ -86,13 +102,13 @@ class Walk {
   }
 
   private rules(chain: string): Promise<Attributes[][]> {
-    const EXPRESSIONS = 4;
-    const request = message(NFT.getRule, DUMP, familyHeader(this.base.family), (writer) =>
-      writer.text(TABLE_NAME, this.base.table).text(OWNER_NAME, chain),
+    const NFTA_RULE_EXPRESSIONS = 4;
+    const request = message(NFT_MSG_GETRULE, NLM_F_DUMP, familyHeader(this.base.family), (writer) =>
+      writer.text(NFTA_TABLE_NAME, this.base.table).text(NFTA_RULE_CHAIN, chain),
     );
     return this.socket.dumpInBackground("list firewall rules", request, ({ body }) => {
       const expressions: Attributes[] = [];
-      const list = Buffer.from(new Attributes(body, 4).bytes(EXPRESSIONS) ?? words());
+      const list = Buffer.from(new Attributes(body, 4).bytes(NFTA_RULE_EXPRESSIONS) ?? words());
       eachAttribute(list, 0, (_, expression) => expressions.push(new Attributes(expression)));
       return expressions;
     });
@@ -100,21 +116,24 @@ class Walk {
 
   /** The kernel looks the key up, so ranges work too. Gives the element. */
   private lookup(set: string, key: (length: number) => Buffer): Attributes | undefined {
-    const [KEY_LENGTH, header] = [5, familyHeader(this.base.family)];
-    const about = message(NFT.getSet, 0, header, (writer) =>
-      writer.text(TABLE_NAME, this.base.table).text(OWNER_NAME, set),
+    const NFTA_SET_KEY_LEN = 5;
+    const header = familyHeader(this.base.family);
+    const about = message(NFT_MSG_GETSET, 0, header, (writer) =>
+      writer.text(NFTA_TABLE_NAME, this.base.table).text(NFTA_SET_NAME, set),
     );
     const [length = 0] = this.socket.request("read a set", about, ({ body }) =>
-      new Attributes(body, 4).u32be(KEY_LENGTH),
+      new Attributes(body, 4).u32be(NFTA_SET_KEY_LEN),
     );
-    const request = message(NFT.getElements, 0, header, (writer) =>
+    const request = message(NFT_MSG_GETSETELEM, 0, header, (writer) =>
       writer
-        .text(TABLE_NAME, this.base.table)
-        .text(OWNER_NAME, set)
-        .nested(ELEMENT_LIST, () => writer.nested(1, () => writer.nested(1, () => writer.bytes(1, key(length))))),
+        .text(NFTA_TABLE_NAME, this.base.table)
+        .text(NFTA_SET_NAME, set)
+        .nested(NFTA_SET_ELEM_LIST_ELEMENTS, () =>
+          writer.nested(1, () => writer.nested(1, () => writer.bytes(1, key(length)))),
+        ),
     );
     const element = ({ body }: { body: Buffer }): Attributes =>
-      new Attributes(Buffer.from(body), 4).nested(ELEMENT_LIST).nested(1);
+      new Attributes(Buffer.from(body), 4).nested(NFTA_SET_ELEM_LIST_ELEMENTS).nested(1);
     return ignoring(["ENOENT"], () => this.socket.request("look in a set", request, element)[0]);
   }
 }

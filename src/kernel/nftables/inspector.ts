@@ -1,3 +1,4 @@
+import { SerialQueue } from "../../host/serial-queue.ts";
 import { errorCode } from "../../model/errors.ts";
 import { NETLINK_NETFILTER, NetlinkSocket } from "../netlink/socket.ts";
 import { deleteElements } from "./elements.ts";
@@ -8,19 +9,19 @@ import type { DesiredSet } from "./ruleset.ts";
 /** Reaches what packets write into the table, beside the commits and without holding them up. */
 export class NftInspector {
   private readonly socket = new NetlinkSocket(NETLINK_NETFILTER);
-  private queue: Promise<unknown> = Promise.resolve();
+  private readonly queue = new SerialQueue();
 
   /** Key → packets, for a set with `counter`. Empty if the set is not in the kernel. */
   readCounters(set: DesiredSet): Promise<Map<string, number>> {
     return this.use((socket) => readPacketCounts(socket, set).catch((error: unknown) => absent(error, new Map())));
   }
 
-  /** Deletes the elements of a dynamic set that `doomed` picks by key. */
-  purge(set: DesiredSet, doomed: (key: string) => boolean): Promise<void> {
+  /** Deletes the elements of a dynamic set that `shouldDelete` picks by key. */
+  purge(set: DesiredSet, shouldDelete: (key: string) => boolean): Promise<void> {
     return this.use(async (socket) => {
       const elements = await readElements(socket, set).catch((error: unknown) => absent(error, new Map()));
       // One each, because an element that has just expired fails its whole transaction.
-      for (const key of [...elements.keys()].filter(doomed)) {
+      for (const key of [...elements.keys()].filter(shouldDelete)) {
         const transaction = new Transaction();
         deleteElements(transaction, set, [key]);
         await socket
@@ -30,11 +31,9 @@ export class NftInspector {
     });
   }
 
-  /** Lends the socket, to one reader at a time. */
+  /** Runs `work` with sole use of the socket. */
   use<T>(work: (socket: NetlinkSocket) => Promise<T>): Promise<T> {
-    const result = this.queue.then(() => work(this.socket));
-    this.queue = result.catch(() => undefined);
-    return result;
+    return this.queue.run(() => work(this.socket));
   }
 }
 

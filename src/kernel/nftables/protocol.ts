@@ -2,34 +2,38 @@
 import { Writer } from "../netlink/message.ts";
 
 export const TABLE = "holdfast";
-export const INET = 1;
+export const NFPROTO_INET = 1;
 
 const NLMSG_SEQ_OFFSET = 8;
-const SUBSYSTEM = 10;
-const type = (number: number): number => (SUBSYSTEM << 8) | number;
+const NFNL_MSG_BATCH_BEGIN = 0x10;
+const NFNL_MSG_BATCH_END = 0x11;
+const NFNL_SUBSYS_NFTABLES = 10;
+const type = (number: number): number => (NFNL_SUBSYS_NFTABLES << 8) | number;
 
-export const NFT = {
-  newTable: type(0),
-  getTable: type(1),
-  deleteTable: type(2),
-  newChain: type(3),
-  getChain: type(4),
-  deleteChain: type(5),
-  newRule: type(6),
-  getRule: type(7),
-  deleteRule: type(8),
-  newSet: type(9),
-  getSet: type(10),
-  deleteSet: type(11),
-  newElements: type(12),
-  getElements: type(13),
-  deleteElements: type(14),
-  newGeneration: type(15),
-  getGeneration: type(16),
-} as const;
+export const NFT_MSG_NEWTABLE = type(0);
+export const NFT_MSG_GETTABLE = type(1);
+export const NFT_MSG_DELTABLE = type(2);
+export const NFT_MSG_NEWCHAIN = type(3);
+export const NFT_MSG_GETCHAIN = type(4);
+export const NFT_MSG_DELCHAIN = type(5);
+export const NFT_MSG_NEWRULE = type(6);
+export const NFT_MSG_GETRULE = type(7);
+export const NFT_MSG_DELRULE = type(8);
+export const NFT_MSG_NEWSET = type(9);
+export const NFT_MSG_GETSET = type(10);
+export const NFT_MSG_DELSET = type(11);
+export const NFT_MSG_NEWSETELEM = type(12);
+export const NFT_MSG_GETSETELEM = type(13);
+export const NFT_MSG_DELSETELEM = type(14);
+export const NFT_MSG_NEWGEN = type(15);
+export const NFT_MSG_GETGEN = type(16);
 
-/** Every kind of message names its table first. Rules name their chain second, as sets and elements name their set. */
-export const [TABLE_NAME, OWNER_NAME, CHAIN_NAME] = [1, 2, 3];
+/** Every kind of message names its table with this attribute number. */
+export const NFTA_TABLE_NAME = 1;
+export const NFTA_RULE_CHAIN = 2;
+/** Messages about elements name their set with the same number, as NFTA_SET_ELEM_LIST_SET. */
+export const NFTA_SET_NAME = 2;
+export const NFTA_CHAIN_NAME = 3;
 
 export const NFTA_LIST_ELEM = 1;
 export const NFTA_DATA_VALUE = 1;
@@ -39,11 +43,11 @@ export const ANONYMOUS_SET = "__set%d";
 
 export const HOOKS = ["prerouting", "input", "forward", "output", "postrouting"] as const;
 
-export const familyHeader = (family: number = INET): Uint8Array => Uint8Array.of(family, 0, 0, 0);
+export const familyHeader = (family: number = NFPROTO_INET): Uint8Array => Uint8Array.of(family, 0, 0, 0);
 
 /** Messages about our table that the kernel applies all together or not at all. */
 export class Transaction {
-  private readonly writer = new Writer().message(0x10, 0, Uint8Array.of(0, 0, 0, SUBSYSTEM));
+  private readonly writer = new Writer().message(NFNL_MSG_BATCH_BEGIN, 0, Uint8Array.of(0, 0, 0, NFNL_SUBSYS_NFTABLES));
   private readonly subjects = new Map<number, () => string>();
   /** The kernel quotes a message's sequence number when it refuses it. */
   nextSequence = 1;
@@ -65,7 +69,7 @@ export class Transaction {
   add(kind: number, flags: number, attributes?: (writer: Writer) => void): this {
     const start = this.writer.length;
     this.writer.message(kind, flags, familyHeader(), (writer) => {
-      writer.text(TABLE_NAME, TABLE);
+      writer.text(NFTA_TABLE_NAME, TABLE);
       attributes?.(writer);
     });
     this.writer.buffer.writeUInt32LE(this.nextSequence++, start + NLMSG_SEQ_OFFSET);
@@ -73,6 +77,6 @@ export class Transaction {
   }
 
   finish(): Buffer {
-    return this.writer.message(0x11, 0, Uint8Array.of(0, 0, 0, SUBSYSTEM)).finish();
+    return this.writer.message(NFNL_MSG_BATCH_END, 0, Uint8Array.of(0, 0, 0, NFNL_SUBSYS_NFTABLES)).finish();
   }
 }

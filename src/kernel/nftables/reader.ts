@@ -1,9 +1,24 @@
 import { createHash, type Hash } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
-import { Attributes, DUMP, eachAttribute, type Message, message } from "../netlink/message.ts";
+import { Attributes, eachAttribute, type Message, message, NLM_F_DUMP } from "../netlink/message.ts";
 import { type Decoder, ignoring, type NetlinkSocket } from "../netlink/socket.ts";
-import { decodeElement, decodePacketCount, ELEMENT_LIST, type Element } from "./elements.ts";
-import { CHAIN_NAME, familyHeader, HOOKS, INET, NFT, OWNER_NAME, TABLE, TABLE_NAME } from "./protocol.ts";
+import { decodeElement, decodePacketCount, type Element, NFTA_SET_ELEM_LIST_ELEMENTS } from "./elements.ts";
+import {
+  familyHeader,
+  HOOKS,
+  NFPROTO_INET,
+  NFT_MSG_GETCHAIN,
+  NFT_MSG_GETGEN,
+  NFT_MSG_GETRULE,
+  NFT_MSG_GETSET,
+  NFT_MSG_GETSETELEM,
+  NFT_MSG_GETTABLE,
+  NFTA_CHAIN_NAME,
+  NFTA_RULE_CHAIN,
+  NFTA_SET_NAME,
+  NFTA_TABLE_NAME,
+  TABLE,
+} from "./protocol.ts";
 import type { DesiredSet } from "./ruleset.ts";
 
 const NFTA_TABLE = { FLAGS: 2, USE: 3 } as const;
@@ -35,8 +50,8 @@ export interface FoundSet {
 
 const aboutTable = (kind: number, flags: number, owner?: string): Buffer =>
   message(kind, flags, familyHeader(), (writer) => {
-    writer.text(TABLE_NAME, TABLE);
-    if (owner !== undefined) writer.text(OWNER_NAME, owner);
+    writer.text(NFTA_TABLE_NAME, TABLE);
+    if (owner !== undefined) writer.text(NFTA_RULE_CHAIN, owner);
   });
 
 const attributesOf = ({ body }: Message): Attributes => new Attributes(body, 4);
@@ -61,12 +76,15 @@ export function readTable(socket: NetlinkSocket): FoundTable | undefined {
     const dormant = ((table.u32be(NFTA_TABLE.FLAGS) ?? 0) & NFT_TABLE_F_DORMANT) !== 0;
     return { dormant, use: table.u32be(NFTA_TABLE.USE) ?? 0 };
   };
-  return ignoring(["ENOENT"], () => socket.request("read the nftables table", aboutTable(NFT.getTable, 0), decode)[0]);
+  return ignoring(
+    ["ENOENT"],
+    () => socket.request("read the nftables table", aboutTable(NFT_MSG_GETTABLE, 0), decode)[0],
+  );
 }
 
 /** Rises by one with each transaction on any table. */
 export function readGeneration(socket: NetlinkSocket): number {
-  const request = message(NFT.getGeneration, 0, familyHeader(0));
+  const request = message(NFT_MSG_GETGEN, 0, familyHeader(0));
   return socket.request("read the nftables generation", request, (reply) => attributesOf(reply).u32be(1))[0] ?? 0;
 }
 
@@ -75,8 +93,8 @@ function decodeChain(reply: Message): FoundChain {
   const hook = chain.bytes(NFTA_CHAIN.HOOK) && chain.nested(NFTA_CHAIN.HOOK);
   return {
     family: reply.body.readUInt8(0),
-    table: chain.text(TABLE_NAME) ?? "",
-    name: chain.text(CHAIN_NAME) ?? "",
+    table: chain.text(NFTA_TABLE_NAME) ?? "",
+    name: chain.text(NFTA_CHAIN_NAME) ?? "",
     anonymous: ((chain.u32be(NFTA_CHAIN.FLAGS) ?? 0) & NFT_CHAIN_BINDING) !== 0,
     hook: hook && {
       type: chain.text(NFTA_CHAIN.TYPE) ?? "",
@@ -89,7 +107,11 @@ function decodeChain(reply: Message): FoundChain {
 
 /** Of every table in that family, or in all families. */
 export function readChains(socket: NetlinkSocket, family = 0): Promise<FoundChain[]> {
-  return socket.dumpInBackground("list chains", message(NFT.getChain, DUMP, familyHeader(family)), decodeChain);
+  return socket.dumpInBackground(
+    "list chains",
+    message(NFT_MSG_GETCHAIN, NLM_F_DUMP, familyHeader(family)),
+    decodeChain,
+  );
 }
 
 /**
@@ -104,20 +126,22 @@ export async function readOwnChains(
   const found: FoundChain[] = [];
   for (const [index, name] of [...expected].entries()) {
     if (index % CHAINS_AT_ONCE === CHAINS_AT_ONCE - 1) await setImmediate();
-    const request = message(NFT.getChain, 0, familyHeader(), (writer) =>
-      writer.text(TABLE_NAME, TABLE).text(CHAIN_NAME, name),
+    const request = message(NFT_MSG_GETCHAIN, 0, familyHeader(), (writer) =>
+      writer.text(NFTA_TABLE_NAME, TABLE).text(NFTA_CHAIN_NAME, name),
     );
     found.push(...(ignoring(["ENOENT"], () => socket.request("read a chain", request, decodeChain)) ?? []));
   }
-  return found.length >= count ? found : (await readChains(socket, INET)).filter(({ table }) => table === TABLE);
+  return found.length >= count
+    ? found
+    : (await readChains(socket, NFPROTO_INET)).filter(({ table }) => table === TABLE);
 }
 
 export function readSets(socket: NetlinkSocket): Promise<FoundSet[]> {
-  return dumpOwn(socket, "list sets", aboutTable(NFT.getSet, DUMP), (reply) => {
+  return dumpOwn(socket, "list sets", aboutTable(NFT_MSG_GETSET, NLM_F_DUMP), (reply) => {
     const set = attributesOf(reply);
     const flags = set.u32be(NFTA_SET.FLAGS) ?? 0;
     return {
-      name: set.text(OWNER_NAME) ?? "",
+      name: set.text(NFTA_SET_NAME) ?? "",
       anonymous: (flags & NFT_SET.ANONYMOUS) !== 0,
       keyWidth: set.u32be(NFTA_SET.KEY_LEN) ?? 0,
       valueWidth: set.u32be(NFTA_SET.DATA_LEN) ?? 0,
@@ -128,10 +152,13 @@ export function readSets(socket: NetlinkSocket): Promise<FoundSet[]> {
 
 /** Chain → a digest of its compiled rules. An empty chain has none. */
 export async function readRuleDigests(socket: NetlinkSocket, chain?: string): Promise<Map<string, string>> {
-  const EXPRESSIONS = 4;
-  const rules = await dumpOwn(socket, "list rules", aboutTable(NFT.getRule, DUMP, chain), (reply) => {
+  const NFTA_RULE_EXPRESSIONS = 4;
+  const rules = await dumpOwn(socket, "list rules", aboutTable(NFT_MSG_GETRULE, NLM_F_DUMP, chain), (reply) => {
     const rule = attributesOf(reply);
-    return { chain: rule.text(OWNER_NAME) ?? "", compiled: rule.bytes(EXPRESSIONS)?.toString("latin1") ?? "" };
+    return {
+      chain: rule.text(NFTA_RULE_CHAIN) ?? "",
+      compiled: rule.bytes(NFTA_RULE_EXPRESSIONS)?.toString("latin1") ?? "",
+    };
   });
   const hashes = new Map<string, Hash>();
   for (const rule of rules) {
@@ -141,10 +168,10 @@ export async function readRuleDigests(socket: NetlinkSocket, chain?: string): Pr
 }
 
 async function readEach<T>(socket: NetlinkSocket, set: DesiredSet, decode: (element: Attributes) => T): Promise<T[]> {
-  const request = aboutTable(NFT.getElements, DUMP, set.name);
+  const request = aboutTable(NFT_MSG_GETSETELEM, NLM_F_DUMP, set.name);
   const pieces = await dumpOwn(socket, `list set ${set.name}`, request, (reply) => {
     const elements: T[] = [];
-    const list = attributesOf(reply).bytes(ELEMENT_LIST);
+    const list = attributesOf(reply).bytes(NFTA_SET_ELEM_LIST_ELEMENTS);
     if (list) eachAttribute(list, 0, (_, element) => elements.push(decode(new Attributes(element))));
     return elements;
   });

@@ -1,4 +1,5 @@
 /** The desired content of our nftables table, and what has changed in it since the last commit. No I/O. */
+import { type Delta, DeltaTracker } from "../../model/delta-tracker.ts";
 import type { Rule } from "./rule.ts";
 
 /**
@@ -39,9 +40,7 @@ const LAYOUT_VERSION = 2;
 
 export class DesiredSet {
   /** Key → value, which is "" in a plain set. */
-  readonly elements = new Map<string, string>();
-  /** Key → what the kernel holds, for each key that may differ from `elements`. */
-  readonly pending = new Map<string, string | undefined>();
+  private readonly tracker = new DeltaTracker<string>();
 
   constructor(
     /** The name in the kernel. */
@@ -52,20 +51,18 @@ export class DesiredSet {
     private readonly touched: Set<DesiredSet>,
   ) {}
 
-  put(text: string, value = ""): void {
-    const key = this.canonical(text);
-    const before = this.elements.get(key);
-    if (before === value) return;
-    this.remember(key, before);
-    this.elements.set(key, value);
+  get elements(): ReadonlyMap<string, string> {
+    return this.tracker.desired;
   }
 
-  remove(text: string): void {
-    const key = this.canonical(text);
-    const before = this.elements.get(key);
-    if (before === undefined) return;
-    this.remember(key, before);
-    this.elements.delete(key);
+  put(key: string, value = ""): void {
+    this.tracker.setDesired(this.canonical(key), value);
+    this.touch();
+  }
+
+  remove(key: string): void {
+    this.tracker.setDesired(this.canonical(key), undefined);
+    this.touch();
   }
 
   /** For small sets: makes these the only keys. */
@@ -77,9 +74,13 @@ export class DesiredSet {
 
   /** Replaces what is believed about the kernel with what was read from it. */
   observe(actual: ReadonlyMap<string, string>): void {
-    this.pending.clear();
-    for (const [key, value] of actual) if (this.elements.get(key) !== value) this.remember(key, value);
-    for (const key of this.elements.keys()) if (!actual.has(key)) this.remember(key, undefined);
+    this.tracker.observe(actual);
+    this.touch();
+  }
+
+  takePending(): Delta<string, string>[] {
+    this.touched.delete(this);
+    return this.tracker.takePending();
   }
 
   /** The kernel cannot tell a network of one address from the address. */
@@ -87,9 +88,8 @@ export class DesiredSet {
     return this.spec.interval ? key.replace(/(\.\d+)\/32\b|\/128\b/g, "$1") : key;
   }
 
-  private remember(key: string, actual: string | undefined): void {
-    if (!this.pending.has(key)) this.pending.set(key, actual);
-    this.touched.add(this);
+  private touch(): void {
+    if (this.tracker.pendingCount > 0) this.touched.add(this);
   }
 }
 
@@ -110,11 +110,18 @@ export class Ruleset {
   reshaped = false;
   private defined = 0;
 
+  /**
+   * A table is made of one main ruleset and any number that may fail alone. Each of those has a prefix, with which all
+   * its names begin, so that what an earlier agent left can be told apart too.
+   */
+  constructor(readonly prefix = "") {}
+
   /** Gives the existing set if there is one of that name. */
   defineSet(baseName: string, spec: SetSpec): DesiredSet {
     const name = `${baseName}_v${LAYOUT_VERSION}`;
     let set = this.sets.get(name);
     if (!set) {
+      this.checkName(name);
       set = new DesiredSet(name, spec, this.defined++, this.touched);
       this.sets.set(name, set);
       this.reshaped = true;
@@ -130,11 +137,16 @@ export class Ruleset {
 
   defineChain(name: string, spec: ChainSpec): void {
     if (JSON.stringify(this.chains.get(name)) === JSON.stringify(spec)) return;
+    this.checkName(name);
     this.chains.set(name, spec);
     this.reshaped = true;
   }
 
   dropChain(name: string): void {
     if (this.chains.delete(name)) this.reshaped = true;
+  }
+
+  private checkName(name: string): void {
+    if (!name.startsWith(this.prefix)) throw new Error(`The name ${name} must begin with ${this.prefix}`);
   }
 }

@@ -1,13 +1,23 @@
 import { ProblemError } from "../../model/errors.ts";
-import { CREATE } from "../netlink/message.ts";
+import { NLM_F_CREATE } from "../netlink/message.ts";
 import { NETLINK_NETFILTER, NetlinkError, NetlinkSocket } from "../netlink/socket.ts";
 import { declareChain, declareSet, writeChain } from "./declarations.ts";
 import { type ElementChange, encodeChanges, takeChanges } from "./element-changes.ts";
-import { widthOf } from "./elements.ts";
-import { CHAIN_NAME, NFT, OWNER_NAME, Transaction } from "./protocol.ts";
+import type { TableEdit } from "./events.ts";
+import {
+  NFT_MSG_DELCHAIN,
+  NFT_MSG_DELRULE,
+  NFT_MSG_DELSET,
+  NFT_MSG_DELSETELEM,
+  NFT_MSG_DELTABLE,
+  NFT_MSG_NEWTABLE,
+  NFTA_CHAIN_NAME,
+  NFTA_RULE_CHAIN,
+  NFTA_SET_NAME,
+  Transaction,
+} from "./protocol.ts";
 import {
   ALIEN,
-  type FoundChain,
   type FoundSet,
   readElements,
   readGeneration,
@@ -17,8 +27,10 @@ import {
   readTable,
 } from "./reader.ts";
 import type { RuleMemory } from "./rule-memory.ts";
-import type { ChainSpec, DesiredSet, Ruleset } from "./ruleset.ts";
+import { type DesiredSet, Ruleset } from "./ruleset.ts";
+import { diffTable, type NamedChain, sameHook, sameType, type TableDiff, type TableState } from "./table-diff.ts";
 
+const NFTA_TABLE_FLAGS = 2;
 const SOCKET_BYTES = 64 << 20;
 /** The most that replacing one element takes on the wire. */
 const ELEMENT_BYTES = 320;
@@ -29,34 +41,47 @@ const FILL_PIECE = 4000;
 /** Smaller transactions take less time than a trip to another thread. */
 const BACKGROUND_BYTES = 16 << 10;
 
-/** What the kernel holds in a chain: the spec that we wrote, nothing, or something else. */
-type ChainState = ChainSpec | "empty" | "unknown";
-type NamedChain = readonly [name: string, spec: ChainSpec];
 /** Messages that must not be split between transactions. */
 type Declaration = (transaction: Transaction) => void;
 
-/** Makes the kernel's table match a `Ruleset`. One commit runs at a time, and nothing is rendered during it. */
+/** Makes the kernel's table match its rulesets. One commit runs at a time, and nothing is rendered during it. */
 export class NftTable {
+  readonly main = new Ruleset();
+  /** Optional rulesets that the kernel refused, and why. What it holds of them stays as it is until `retryRefused`. */
+  readonly refusals = new Map<Ruleset, unknown>();
+  private readonly optional: Ruleset[] = [];
+  private readonly retrying = new Set<Ruleset>();
   private readonly socket = new NetlinkSocket(NETLINK_NETFILTER);
   private readonly capacity = this.socket.enlarge(SOCKET_BYTES);
-  private sets = new Map<string, DesiredSet | "unwanted">();
-  private chains = new Map<string, ChainState>();
+  private state: TableState = { sets: new Map(), chains: new Map() };
   /** The sets to read again before the next commit. Chains are read whenever this is present. */
-  private doubt: Set<string> | "all" | undefined = "all";
+  private suspected: Set<string> | "all" | undefined = "all";
   private generation = 0;
   private transactions = 0;
 
-  constructor(
-    private readonly ruleset: Ruleset,
-    private readonly memory: RuleMemory,
-  ) {}
+  constructor(private readonly memory: RuleMemory) {}
 
-  /** Someone else may have changed that set or chain; or, given neither, anything. */
-  suspect(target?: { readonly set?: string | undefined; readonly chain?: string | undefined }): void {
-    // Their edit may have landed between our write and our reading it back.
+  /** Gives a ruleset that is committed after the main one, and whose refusal does not fail the commit. */
+  addOptional(prefix: string): Ruleset {
+    const ruleset = new Ruleset(prefix);
+    this.optional.push(ruleset);
+    return ruleset;
+  }
+
+  /** Another program may have changed that set or chain; or, given neither, anything. */
+  suspect(target?: TableEdit): void {
+    // Its edit may have landed between our write and our reading it back.
     if (target?.chain) this.memory.forget(target.chain);
-    if (!target) this.doubt = "all";
-    else if (this.doubt !== "all") this.doubt = (this.doubt ?? new Set<string>()).add(target.set ?? "");
+    if (!target) this.suspected = "all";
+    else if (this.suspected !== "all") this.suspected = (this.suspected ?? new Set<string>()).add(target.set ?? "");
+  }
+
+  retryRefused(): void {
+    for (const ruleset of this.refusals.keys()) {
+      this.retrying.add(ruleset);
+      this.suspect({});
+      for (const set of ruleset.sets.keys()) this.suspect({ set });
+    }
   }
 
   /** Whether any transaction but ours has happened since the table was last read in full. */
@@ -64,85 +89,85 @@ export class NftTable {
     return readGeneration(this.socket) !== this.generation;
   }
 
-  /** Gives how many transactions it took. After a failure, the next commit reads the kernel again. */
-  async commit(): Promise<number> {
-    const { ruleset } = this;
-    const [doubt, before] = [this.doubt, this.transactions];
-    const reshaped = ruleset.reshaped || doubt !== undefined;
-    this.doubt = undefined;
-    ruleset.reshaped = false;
+  /** Gives whether it wrote anything, retries aside. After a failure, the next commit reads the kernel again. */
+  async commit(): Promise<boolean> {
+    const { suspected, transactions } = this;
+    this.suspected = undefined;
     try {
-      if (doubt) await this.read(doubt);
-      if (reshaped) await this.commitShape();
-      else await this.applyElements(this.takePending());
+      if (suspected) await this.read(suspected);
+      await this.commitRuleset(this.main);
     } catch (error) {
-      this.doubt = "all";
+      this.suspected = "all";
       throw error;
     }
-    return this.transactions - before;
+    let wrote = this.transactions > transactions;
+    for (const ruleset of this.optional) {
+      const isRetry = this.retrying.delete(ruleset);
+      if (this.refusals.has(ruleset) && !isRetry) continue;
+      const before = this.transactions;
+      try {
+        await this.commitRuleset(ruleset);
+        this.refusals.delete(ruleset);
+      } catch (error) {
+        this.refusals.set(ruleset, error);
+      }
+      wrote ||= !isRetry && this.transactions > before;
+    }
+    return wrote;
   }
 
-  private async commitShape(): Promise<void> {
-    const newSets = [...this.ruleset.sets.values()].filter((set) => !this.sets.has(set.name));
-    for (const set of this.ruleset.sets.values()) {
-      // A set that was dropped and defined again between two commits still has its old elements.
-      if (this.sets.has(set.name) && this.sets.get(set.name) !== set) await this.observe(set);
-    }
-    for (const set of newSets) set.observe(new Map());
-    const filling = takeChanges(newSets);
-    const changes = this.takePending();
-    const stale = [...this.ruleset.chains].filter(([name, spec]) => !sameChain(this.chains.get(name), spec));
-    const unreached = ([name, { hook }]: NamedChain): boolean =>
-      !hook && (this.chains.get(name) ?? "empty") === "empty";
-    const newChains = stale.filter(unreached);
-    // Base chains go last, so that no packet meets a half-built table.
-    const rewritten = stale.filter((chain) => !unreached(chain)).sort(([, a], [, b]) => +!!a.hook - +!!b.hook);
+  private commitRuleset(ruleset: Ruleset): Promise<void> {
+    if (!ruleset.reshaped) return this.applyElements(takeChanges([...ruleset.touched]));
+    ruleset.reshaped = false;
+    return this.commitShape(ruleset);
+  }
 
-    await this.declare([
-      ...newSets.map(
-        ({ name, spec }): Declaration =>
-          (transaction) =>
-            declareSet(transaction, name, spec),
-      ),
-      ...newChains.map(
-        ([name, spec]): Declaration =>
-          (transaction) =>
-            declareChain(transaction, name, spec),
-      ),
-      ...newChains.map(writing),
-    ]);
-    for (const set of this.ruleset.sets.values()) this.sets.set(set.name, set);
+  private async commitShape(ruleset: Ruleset): Promise<void> {
+    const diff = diffTable(ruleset, this.state, (name) => this.ownerOf(name) === ruleset);
+    for (const set of diff.redefinedSets) await this.observe(set);
+    for (const set of diff.newSets) set.observe(new Map());
+    const filling = takeChanges(diff.newSets);
+    const changes = takeChanges([...ruleset.touched]);
+
+    await this.declare([...diff.newSets.map(newSet), ...diff.newChains.map(newChain), ...diff.newChains.map(rulesOf)]);
+    for (const set of ruleset.sets.values()) this.state.sets.set(set.name, set);
     await this.applyElements(filling, FILL_PIECE);
     await this.applyElements(changes);
-    await this.declare(rewritten.map(writing));
-    await this.collectGarbage();
-    await this.rememberRules(stale);
+    await this.declare(diff.rewrittenChains.map(rulesOf));
+    await this.collectGarbage(diff);
+    await this.rememberRules([...diff.newChains, ...diff.rewrittenChains]);
   }
 
-  private takePending(): ElementChange[] {
-    const changes = takeChanges([...this.ruleset.touched]);
-    this.ruleset.touched.clear();
-    return changes;
+  private ownerOf(name: string): Ruleset {
+    return this.optional.find(({ prefix }) => name.startsWith(prefix)) ?? this.main;
   }
 
-  private async read(doubt: Set<string> | "all"): Promise<void> {
-    if (doubt === "all") this.generation = readGeneration(this.socket);
+  private async read(suspected: Set<string> | "all"): Promise<void> {
+    if (suspected === "all") this.generation = readGeneration(this.socket);
+    for (const ruleset of [this.main, ...this.optional]) ruleset.reshaped = true;
+    const desiredSet = (name: string): DesiredSet | undefined => this.ownerOf(name).sets.get(name);
+    const hasWrongType = (found: FoundSet): boolean => {
+      const desired = desiredSet(found.name);
+      return desired !== undefined && !sameType(found, desired);
+    };
     let table = readTable(this.socket);
     let sets = table ? await readSets(this.socket) : [];
-    if (!sets.every((found) => fits(found, this.ruleset.sets.get(found.name)))) {
+    if (sets.some(hasWrongType)) {
       // A set cannot change its type while rules use it.
-      await this.send("delete the table", new Transaction().add(NFT.deleteTable, 0).finish());
-      [table, sets] = [undefined, []];
+      await this.send("delete the table", new Transaction().add(NFT_MSG_DELTABLE, 0).finish());
+      table = undefined;
+      sets = [];
     }
     if (!table || table.dormant) {
-      const FLAGS = 2;
-      const awake = new Transaction().add(NFT.newTable, CREATE, (writer) => writer.u32be(FLAGS, 0));
-      await this.send("create the table", awake.finish());
+      const create = new Transaction().add(NFT_MSG_NEWTABLE, NLM_F_CREATE, (writer) =>
+        writer.u32be(NFTA_TABLE_FLAGS, 0),
+      );
+      await this.send("create the table", create.finish());
     }
     const named = sets.filter(({ anonymous }) => !anonymous);
-    this.sets = new Map(named.map(({ name }) => [name, this.ruleset.sets.get(name) ?? "unwanted"]));
-    for (const set of this.sets.values()) {
-      if (set !== "unwanted" && (doubt === "all" || doubt.has(set.name))) await this.observe(set);
+    this.state = { sets: new Map(named.map(({ name }) => [name, desiredSet(name) ?? "unwanted"])), chains: new Map() };
+    for (const set of this.state.sets.values()) {
+      if (set !== "unwanted" && (suspected === "all" || suspected.has(set.name))) await this.observe(set);
     }
     await this.readChainStates(table ? table.use - named.length : 0);
   }
@@ -151,7 +176,7 @@ export class NftTable {
     if (set.spec.dynamicSize) return;
     const actual = await readElements(this.socket, set);
     if ([...actual.keys()].some((key) => key.includes(ALIEN))) {
-      await this.sendEach("empty a set", NFT.deleteElements, OWNER_NAME, [set.name]);
+      await this.sendEach("empty a set", NFT_MSG_DELSETELEM, NFTA_SET_NAME, [set.name]);
       actual.clear();
     }
     set.observe(actual);
@@ -159,17 +184,18 @@ export class NftTable {
 
   private async readChainStates(count: number): Promise<void> {
     const digests = await readRuleDigests(this.socket);
-    const found = await readOwnChains(this.socket, new Set([...this.ruleset.chains.keys(), ...digests.keys()]), count);
-    this.chains = new Map();
+    const desired = [this.main, ...this.optional].flatMap(({ chains }) => [...chains.keys()]);
+    const found = await readOwnChains(this.socket, new Set([...desired, ...digests.keys()]), count);
     for (const { name, hook, anonymous } of found) {
       if (anonymous) continue;
-      const [spec, digest] = [this.ruleset.chains.get(name), digests.get(name)];
+      const spec = this.ownerOf(name).chains.get(name);
+      const digest = digests.get(name);
       if (spec && !sameHook(hook, spec)) {
-        await this.sendEach("delete a chain", NFT.deleteChain, CHAIN_NAME, [name]);
+        await this.sendEach("delete a chain", NFT_MSG_DELCHAIN, NFTA_CHAIN_NAME, [name]);
       } else if (spec && hook?.accepts !== false && this.memory.matches(name, spec, digest)) {
-        this.chains.set(name, spec);
+        this.state.chains.set(name, spec);
       } else {
-        this.chains.set(name, digest ? "unknown" : "empty");
+        this.state.chains.set(name, digest ? "unknown" : "empty");
       }
     }
   }
@@ -179,21 +205,19 @@ export class NftTable {
     const all = written.length > ONE_BY_ONE ? await readRuleDigests(this.socket) : undefined;
     for (const [name, spec] of written) {
       this.memory.remember(name, spec, (all ?? (await readRuleDigests(this.socket, name))).get(name));
-      this.chains.set(name, spec);
+      this.state.chains.set(name, spec);
     }
     if (written.length > 0) this.memory.save();
   }
 
   /** Before Linux 6.2 these steps cannot share a transaction. */
-  private async collectGarbage(): Promise<void> {
-    const chains = [...this.chains.keys()].filter((name) => !this.ruleset.chains.has(name));
-    const sets = [...this.sets.keys()].filter((name) => !this.ruleset.sets.has(name));
-    await this.sendEach("empty old chains", NFT.deleteRule, OWNER_NAME, chains);
-    await this.sendEach("delete old sets", NFT.deleteSet, OWNER_NAME, sets);
-    await this.sendEach("delete old chains", NFT.deleteChain, CHAIN_NAME, chains);
-    for (const name of sets) this.sets.delete(name);
+  private async collectGarbage({ oldChains: chains, oldSets: sets }: TableDiff): Promise<void> {
+    await this.sendEach("empty old chains", NFT_MSG_DELRULE, NFTA_RULE_CHAIN, chains);
+    await this.sendEach("delete old sets", NFT_MSG_DELSET, NFTA_SET_NAME, sets);
+    await this.sendEach("delete old chains", NFT_MSG_DELCHAIN, NFTA_CHAIN_NAME, chains);
+    for (const name of sets) this.state.sets.delete(name);
     for (const name of chains) {
-      this.chains.delete(name);
+      this.state.chains.delete(name);
       this.memory.forget(name);
     }
   }
@@ -243,7 +267,15 @@ export class NftTable {
   }
 }
 
-function writing([name, spec]: NamedChain): Declaration {
+function newSet({ name, spec }: DesiredSet): Declaration {
+  return (transaction) => declareSet(transaction, name, spec);
+}
+
+function newChain([name, spec]: NamedChain): Declaration {
+  return (transaction) => declareChain(transaction, name, spec);
+}
+
+function rulesOf([name, spec]: NamedChain): Declaration {
   return (transaction) => writeChain(transaction, name, spec);
 }
 
@@ -256,19 +288,4 @@ function refusal(error: NetlinkError, subject: string | undefined): Error {
         `nftables refused ${subject} with ${error.code}, as it does without its module`,
       )
     : new Error(`nftables refused ${subject} with ${error.code}`);
-}
-
-function sameChain(state: ChainState | undefined, spec: ChainSpec): boolean {
-  return state === spec || JSON.stringify(state) === JSON.stringify(spec);
-}
-
-function sameHook(found: FoundChain["hook"], { hook }: ChainSpec): boolean {
-  return found?.type === hook?.type && found?.name === hook?.name && found?.priority === hook?.priority;
-}
-
-function fits(found: FoundSet, wanted: DesiredSet | undefined): boolean {
-  if (!wanted) return true;
-  const { key, value = [], interval = false } = wanted.spec;
-  const valueFits = value[0] === "verdict" || found.valueWidth === widthOf(value);
-  return found.keyWidth === widthOf(key) && valueFits && found.interval === interval;
 }

@@ -5,7 +5,7 @@ import { openSource } from "../../cluster/open.ts";
 import type { Source } from "../../cluster/source.ts";
 import { replaceFile } from "../../host/files.ts";
 import { createLogger } from "../../host/log.ts";
-import { Repeater } from "../../host/repeater.ts";
+import { PeriodicTask } from "../../host/periodic-task.ts";
 import { errorMessage } from "../../model/errors.ts";
 import { HOLDFAST } from "../agent-process.ts";
 import { Lab } from "../lab.ts";
@@ -56,13 +56,13 @@ function answerHttp(pod: LabPod): void {
 export async function runPlayground(directory: string | undefined): Promise<void> {
   const log = createLogger({ component: "lab" });
   const { source } = await openSource({ manifests: directory ?? sampleManifests(), log });
-  const repeater = new Repeater();
-  const wishes = new Wishes(source, NODE_COUNT, repeater.wake);
+  const task = new PeriodicTask();
+  const wishes = new Wishes(source, NODE_COUNT, task.wake);
   const [lab] = await Promise.all([Lab.start({ nodes: NODE_COUNT, families: [4, 6] }), source.start()]);
   mkdirSync(BIN_DIRECTORY);
   symlinkSync(HOLDFAST, join(BIN_DIRECTORY, "holdfast"));
   const playground = new Playground(lab, source, wishes);
-  await repeater.run(
+  await task.run(
     () => playground.follow(),
     2000,
     (error) => log.error(errorMessage(error)),

@@ -21,7 +21,8 @@ import { HOLDFAST } from "../agent-process.ts";
 import { sandboxed } from "../sandbox.ts";
 
 /** Inside the sandbox: what is in the lab, and where `holdfast` is. */
-export const [INDEX_PATH, BIN_DIRECTORY] = ["/run/lab.json", "/run/lab-bin"];
+export const INDEX_PATH = "/run/lab.json";
+export const BIN_DIRECTORY = "/run/lab-bin";
 
 export interface LabIndex {
   readonly hosts: readonly {

@@ -3,7 +3,8 @@ import type { LabPod } from "../pod.ts";
 import { probe, startStream } from "../traffic.ts";
 import { type Scene, stopwatch } from "./scene.ts";
 
-const [CLUSTER_IP, NODE_PORT] = ["10.96.0.80", 30080];
+const CLUSTER_IP = "10.96.0.80";
+const NODE_PORT = 30080;
 
 function shop(...pods: LabPod[]): object[] {
   const ports = ["TCP", "UDP"].map((protocol) => ({ name: protocol.toLowerCase(), protocol, port: 80 }));

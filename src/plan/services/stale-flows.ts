@@ -2,10 +2,10 @@
  * Conntrack keeps sending a UDP flow where its first packet went, and a steady sender keeps that entry alive for ever.
  * TCP and SCTP find out for themselves that a peer has gone.
  */
-import { type Address, type Cidr, contains, familyOf } from "../../model/address.ts";
+
+import { type Address, type Cidr, contains } from "../../model/address.ts";
 import type { Change } from "./claims.ts";
 import { type Destination, destinationKey, type Frontend } from "./frontend.ts";
-import type { PortMapping } from "./host-ports.ts";
 
 /** A tracked flow: where the client aimed it, and where it really goes. */
 export interface Flow {
@@ -13,10 +13,10 @@ export interface Flow {
   readonly sentTo: { readonly address: Address; readonly port: number };
 }
 
-const reaches = ({ sentTo }: Flow, target: Flow["sentTo"]): boolean =>
+export const reaches = ({ sentTo }: Flow, target: Flow["sentTo"]): boolean =>
   sentTo.address === target.address && sentTo.port === target.port;
 
-const isTranslated = (flow: Flow): boolean => !reaches(flow, flow.aimedAt);
+export const isTranslated = (flow: Flow): boolean => !reaches(flow, flow.aimedAt);
 
 /** Whether flows to this frontend may have become stale. Gaining an endpoint strands nobody. */
 export function mayStrandFlows({ before, after }: Change<Frontend>): boolean {
@@ -44,28 +44,4 @@ export function isStaleServiceFlow(flow: Flow, facts: ServiceFlowFacts): boolean
   if (facts.withdrawn.has(destinationKey(aimedAt))) return true;
   const { address } = aimedAt;
   return !facts.otherProxyAddresses.has(address) && facts.serviceRanges.some((range) => contains(range, address));
-}
-
-export interface HostPortFlowFacts {
-  readonly mappings: readonly PortMapping[];
-  readonly withdrawn: readonly PortMapping[];
-  readonly nodeAddresses: ReadonlySet<string>;
-  /** In this node's subnet, and no pod's. Covers pods that went while no agent ran. */
-  isVacant(address: Address): boolean;
-}
-
-export function isStaleHostPortFlow(flow: Flow, facts: HostPortFlowFacts): boolean {
-  const { mappings, withdrawn, nodeAddresses } = facts;
-  const { address, protocol, port } = flow.aimedAt;
-  if (protocol !== "udp") return false;
-  const covers = (mapping: PortMapping): boolean =>
-    mapping.protocol === protocol &&
-    mapping.hostPort === port &&
-    familyOf(mapping.backend.address) === familyOf(address) &&
-    (mapping.hostAddress ? mapping.hostAddress === address : nodeAddresses.has(address));
-  const current = mappings.filter(covers);
-  if (current.some(({ backend }) => reaches(flow, backend))) return false;
-  // A flow translated to somewhere else may be a Service's, which takes precedence.
-  if (current.length > 0 && (!isTranslated(flow) || facts.isVacant(flow.sentTo.address))) return true;
-  return withdrawn.some((mapping) => covers(mapping) && reaches(flow, mapping.backend));
 }

@@ -29,42 +29,42 @@ const REASON_LENGTH = 800;
 
 /** Carries out the journalled change. Every step can be repeated, and is struck off only once it is done. */
 export class Applier {
-  readonly #parts: ApplierParts;
-  #rebootAskedAt: number | undefined;
-  #logged: Step | undefined;
+  private readonly parts: ApplierParts;
+  private rebootAskedAt: number | undefined;
+  private logged: Step | undefined;
 
   constructor(parts: ApplierParts) {
-    this.#parts = parts;
+    this.parts = parts;
   }
 
   /** What a change that begins now will be held to. */
   async examine(): Promise<Change["before"]> {
-    const { machine, coordinator } = this.#parts;
+    const { machine, coordinator } = this.parts;
     if (await machine.kubeletFault()) return "unwell";
     return coordinator.isReady() && (await coordinator.readHeartbeat().catch(() => undefined)) ? "in-touch" : "well";
   }
 
   /** Takes one step. */
   async advance(change: Change): Promise<Waiting> {
-    const { store, log } = this.#parts;
+    const { store, log } = this.parts;
     const [step, ...steps] = change.steps;
-    if (!step) return void this.#finish(change);
+    if (!step) return void this.finish(change);
     const fields = { config: change.config, step: step.kind, undo: change.failure !== undefined };
-    if (step !== this.#logged) log.info(fields, describeStep(step));
-    this.#logged = step;
+    if (step !== this.logged) log.info(fields, describeStep(step));
+    this.logged = step;
     let waiting: Waiting;
     try {
-      waiting = await this.#take(step, change);
+      waiting = await this.take(step, change);
     } catch (error) {
-      return void this.#fail(store.state.change ?? change, errorMessage(error));
+      return void this.fail(store.state.change ?? change, errorMessage(error));
     }
     if (waiting !== undefined) return waiting;
     store.update({ change: { ...(store.state.change ?? change), steps, attempts: 0, bootId: undefined } });
     return undefined;
   }
 
-  async #take(step: Step, change: Change): Promise<Waiting> {
-    const { coordinator, machine } = this.#parts;
+  private async take(step: Step, change: Change): Promise<Waiting> {
+    const { coordinator, machine } = this.parts;
     // An API server that is away is no fault of the change.
     switch (step.kind) {
       case "drain":
@@ -72,39 +72,39 @@ export class Applier {
       case "uncordon":
         return coordinator.uncordon().then(() => undefined, errorMessage);
       case "write":
-        return void (await this.#write(change));
+        return void (await this.write(change));
       case "restart":
-        this.#charge(change, step, {
+        this.charge(change, step, {
           disturbed: change.attempts === 0 ? [...change.disturbed, step] : change.disturbed,
         });
         return void (await machine.restart(step.unit));
       case "reboot":
-        return this.#reboot(change, step);
+        return this.reboot(change, step);
       case "validate":
-        return void this.#validate(change);
+        return void this.validate(change);
       case "verify":
-        return void (await this.#verify(change));
+        return void (await this.verify(change));
     }
   }
 
-  async #write({ writes, failure }: Change): Promise<void> {
+  private async write({ writes, failure }: Change): Promise<void> {
     const errors: string[] = [];
     for (const { target, before, after } of writes) {
       try {
-        this.#parts.disk.write(target, failure === undefined ? after : before);
+        this.parts.disk.write(target, failure === undefined ? after : before);
       } catch (error) {
         // One file that cannot be put back must not keep the others from it.
         if (failure === undefined) throw error;
         errors.push(errorMessage(error));
       }
     }
-    if (writes.some(({ path }) => path.includes("/systemd/system"))) await this.#parts.machine.reloadUnits();
+    if (writes.some(({ path }) => path.includes("/systemd/system"))) await this.parts.machine.reloadUnits();
     if (errors.length > 0) throw new Error(errors.join("; "));
   }
 
   /** The first attempt was budgeted for before the change began. */
-  #charge(change: Change, step: Step, fields: Partial<Change>): void {
-    const { store } = this.#parts;
+  private charge(change: Change, step: Step, fields: Partial<Change>): void {
+    const { store } = this.parts;
     const undoing = change.failure !== undefined;
     const exhausted = undoing ? change.attempts >= UNDO_ATTEMPTS : store.budgetRefusal("restarts", 1, change.drift);
     if (change.attempts > 0 && exhausted) {
@@ -113,50 +113,50 @@ export class Applier {
     store.spend("restarts", change.drift, { change: { ...change, ...fields, attempts: change.attempts + 1 } });
   }
 
-  async #reboot(change: Change, step: Step): Promise<Waiting> {
-    const { machine, store } = this.#parts;
+  private async reboot(change: Change, step: Step): Promise<Waiting> {
+    const { machine, store } = this.parts;
     const bootId = machine.bootId();
     if (change.bootId !== undefined && change.bootId !== bootId) {
-      this.#rebootAskedAt = undefined;
+      this.rebootAskedAt = undefined;
       return void store.update({ change: { ...change, disturbed: [step] } });
     }
-    if (change.attempts === 0 || this.#rebootAskedAt === undefined) {
-      this.#charge(change, step, { bootId });
-      this.#rebootAskedAt = performance.now();
+    if (change.attempts === 0 || this.rebootAskedAt === undefined) {
+      this.charge(change, step, { bootId });
+      this.rebootAskedAt = performance.now();
       // A shutdown that is under way can kill systemctl before it reports success.
       await machine.reboot().catch(async (error: unknown) => {
         await sleep(Math.min(change.revision.healthTimeoutMs, 30_000));
         throw error;
       });
-    } else if (performance.now() - this.#rebootAskedAt > REBOOT_TIMEOUT_MS) {
+    } else if (performance.now() - this.rebootAskedAt > REBOOT_TIMEOUT_MS) {
       throw new Error("the node did not reboot within 15 minutes of being asked");
     }
     return "waiting for the node to go down";
   }
 
-  #validate({ writes }: Change): void {
+  private validate({ writes }: Change): void {
     for (const { path, target, after } of writes) {
-      const found = this.#parts.disk.read(target);
+      const found = this.parts.disk.read(target);
       if (!sameContent(path, found, after) || found?.mode !== after?.mode) {
         throw new Error(`${path} did not survive the reboot: something else rewrites it at boot`);
       }
     }
   }
 
-  async #verify(change: Change): Promise<void> {
-    const read = this.#parts.coordinator.readHeartbeat;
+  private async verify(change: Change): Promise<void> {
+    const read = this.parts.coordinator.readHeartbeat;
     const first = change.before === "in-touch" && (await read().catch(() => undefined));
-    await this.#awaitHealth(change);
-    if (first !== false) await this.#awaitHeartbeat(first, change.revision.healthTimeoutMs);
+    await this.awaitHealth(change);
+    if (first !== false) await this.awaitHeartbeat(first, change.revision.healthTimeoutMs);
   }
 
   /** A kubelet that cannot reach the API passes its own check, and its Node stays Ready for most of a minute. */
-  async #awaitHeartbeat(first: string | undefined, healthTimeoutMs: number): Promise<void> {
+  private async awaitHeartbeat(first: string | undefined, healthTimeoutMs: number): Promise<void> {
     const timeoutMs = Math.max(healthTimeoutMs, HEARTBEAT_TIMEOUT_MS);
     let [known, fault] = [first, ""];
     for (const deadline = performance.now() + timeoutMs; performance.now() < deadline; await sleep(HEARTBEAT_POLL_MS)) {
       try {
-        const latest = await this.#parts.coordinator.readHeartbeat();
+        const latest = await this.parts.coordinator.readHeartbeat();
         known ??= latest;
         if (latest !== known) return;
         fault = "the kubelet no longer renews its Lease";
@@ -168,12 +168,12 @@ export class Applier {
   }
 
   /** A kubelet can answer its health check and then exit, so health has to last a little. */
-  async #awaitHealth({ units, revision: { healthTimeoutMs } }: Change): Promise<void> {
+  private async awaitHealth({ units, revision: { healthTimeoutMs } }: Change): Promise<void> {
     const settleMs = Math.min(healthTimeoutMs / 10, 5000);
     const deadline = performance.now() + healthTimeoutMs;
     let healthySince: number | undefined;
     for (;;) {
-      const fault = await this.#fault(units);
+      const fault = await this.fault(units);
       const now = performance.now();
       healthySince = fault === undefined ? (healthySince ?? now) : undefined;
       if (healthySince !== undefined && now - healthySince >= settleMs) return;
@@ -183,16 +183,16 @@ export class Applier {
     }
   }
 
-  async #fault(units: readonly string[]): Promise<string | undefined> {
+  private async fault(units: readonly string[]): Promise<string | undefined> {
     for (const unit of units) {
-      const state = await this.#parts.machine.unitState(unit);
+      const state = await this.parts.machine.unitState(unit);
       if (state !== "active") return `${unit} is ${state}`;
     }
-    return this.#parts.machine.kubeletFault();
+    return this.parts.machine.kubeletFault();
   }
 
-  #fail(change: Change, reason: string): void {
-    const { store, log } = this.#parts;
+  private fail(change: Change, reason: string): void {
+    const { store, log } = this.parts;
     log.warn({ config: change.config }, `${change.failure === undefined ? "Undoing" : "While undoing"}: ${reason}`);
     const fresh = { ...change, attempts: 0, bootId: undefined };
     if (change.failure !== undefined) {
@@ -206,8 +206,8 @@ export class Applier {
     store.update({ change: { ...fresh, failure: reason, steps } });
   }
 
-  #finish(change: Change): void {
-    const { store, log } = this.#parts;
+  private finish(change: Change): void {
+    const { store, log } = this.parts;
     const { config, revision, failure } = change;
     const { applied, failed, rebootedForDrift } = store.state;
     const rebooted = change.drift && change.disturbed.some(({ kind }) => kind === "reboot");

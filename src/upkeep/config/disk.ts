@@ -10,32 +10,32 @@ const MAX_BYTES = 16 * 1024 * 1024;
 
 /** The node's files, as far as upkeep may touch them. */
 export class Disk {
-  readonly #host: HostRoot;
-  readonly #allowed: readonly string[];
-  readonly #stateDirectory: string;
+  private readonly host: HostRoot;
+  private readonly allowed: readonly string[];
+  private readonly stateDirectory: string;
 
   constructor(allowed: readonly string[], stateDirectory: string, host: HostRoot = new HostRoot()) {
-    this.#host = host;
-    this.#allowed = allowed.map((prefix) => resolve(prefix));
-    this.#stateDirectory = resolve(stateDirectory);
+    this.host = host;
+    this.allowed = allowed.map((prefix) => resolve(prefix));
+    this.stateDirectory = resolve(stateDirectory);
   }
 
   /** Where a path really leads. Throws unless upkeep may write there. */
   target(path: string): string {
-    const target = followLinks(this.#host, path);
+    const target = followLinks(this.host, path);
     const shown = target === path ? path : `${path}, which leads to ${target},`;
-    if (!this.#allowed.some((prefix) => isUnder(target, followLinks(this.#host, prefix)))) {
+    if (!this.allowed.some((prefix) => isUnder(target, followLinks(this.host, prefix)))) {
       throw new Error(`${shown} is not under any --allow-path`);
     }
-    if (isUnder(target, followLinks(this.#host, this.#stateDirectory)))
+    if (isUnder(target, followLinks(this.host, this.stateDirectory)))
       throw new Error(`${shown} is in upkeep's state directory`);
-    if (lstatSync(this.#host.path(target), { throwIfNoEntry: false })?.isFile() === false)
+    if (lstatSync(this.host.path(target), { throwIfNoEntry: false })?.isFile() === false)
       throw new Error(`${shown} is not a regular file`);
     return target;
   }
 
   read(target: string): Snapshot {
-    const file = this.#host.path(target);
+    const file = this.host.path(target);
     const status = lstatSync(file, { throwIfNoEntry: false });
     if (!status) return null;
     if (!status.isFile()) throw new Error(`${target} is not a regular file`);
@@ -48,7 +48,7 @@ export class Disk {
   write(target: string, snapshot: Snapshot): void {
     // A drain or a reboot may have passed since the path was first followed.
     if (this.target(target) !== target) throw new Error(`${target} has become a symlink`);
-    const file = this.#host.path(target);
+    const file = this.host.path(target);
     const present = this.read(target);
     if (snapshot === null) {
       if (present === null) return;

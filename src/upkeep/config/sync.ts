@@ -34,27 +34,27 @@ const DRAIN_PATIENCE_MS = 10 * 60_000;
 
 /** Makes the node's files match its NodeConfigs, one change at a time. */
 export class ConfigSync {
-  readonly #parts: SyncParts;
-  readonly #applier: Applier;
-  #obstacles: Obstacle[] = [];
-  #drainingSince: number | undefined;
+  private readonly parts: SyncParts;
+  private readonly applier: Applier;
+  private obstacles: Obstacle[] = [];
+  private drainingSince: number | undefined;
 
   constructor(parts: SyncParts) {
-    this.#parts = parts;
-    this.#applier = new Applier(parts);
+    this.parts = parts;
+    this.applier = new Applier(parts);
   }
 
   problems(): Problem[] {
-    return this.#obstacles.flatMap(({ problem }) => problem ?? []);
+    return this.obstacles.flatMap(({ problem }) => problem ?? []);
   }
 
   /** Gives true if it changed something, and so should run again at once. */
   async pass(): Promise<boolean> {
-    const { store, disk } = this.#parts;
-    if (store.state.change) return this.#carryOn();
+    const { store, disk } = this.parts;
+    if (store.state.change) return this.carryOn();
 
     const obstacles: Obstacle[] = [];
-    for (const wish of await this.#wishes()) {
+    for (const wish of await this.wishes()) {
       const { config, waiting, lasting } = wish;
       const { change, objections } = chooseChange(wish, store.state, disk);
       for (const { cause, reason } of objections) {
@@ -63,22 +63,22 @@ export class ConfigSync {
       }
       if (waiting) obstacles.push({ config, waiting });
       if (!change || (change.drift && change.writes.length === 0)) continue;
-      const obstacle = this.#obstacleTo(change);
-      if (!obstacle) return this.#begin(change);
+      const obstacle = this.obstacleTo(change);
+      if (!obstacle) return this.begin(change);
       obstacles.push(obstacle);
     }
-    this.#obstacles = obstacles;
+    this.obstacles = obstacles;
 
     const turn = obstacles.some(({ needsTurn }) => needsTurn) ? (store.state.turn ?? randomUUID()) : undefined;
     if (turn !== store.state.turn) store.update({ turn });
     const problem = this.problems()[0]?.detail;
     const waiting = obstacles.find((obstacle) => obstacle.waiting)?.waiting;
-    await this.#publish(problem ? "Degraded" : waiting ? "Waiting" : "Done", problem ?? waiting);
+    await this.publish(problem ? "Degraded" : waiting ? "Waiting" : "Done", problem ?? waiting);
     return false;
   }
 
-  #wishes(): Promise<Wish[]> {
-    const { store, coordinator, disk } = this.#parts;
+  private wishes(): Promise<Wish[]> {
+    const { store, coordinator, disk } = this.parts;
     const { readConfigMap } = coordinator;
     return gatherWishes({
       view: coordinator.view(),
@@ -89,11 +89,11 @@ export class ConfigSync {
     });
   }
 
-  #obstacleTo(change: Change): Obstacle | undefined {
-    const { store, coordinator } = this.#parts;
+  private obstacleTo(change: Change): Obstacle | undefined {
+    const { store, coordinator } = this.parts;
     const { config, drift, revision } = change;
     const subject = drift ? `Drift in ${pathsOf(change)}` : `NodeConfig ${config}`;
-    if (this.#parts.paused()) return { config, waiting: `${subject} waits for the pause to end` };
+    if (this.parts.paused()) return { config, waiting: `${subject} waits for the pause to end` };
 
     const count = disruptions(change).length;
     // What rewrites a file a while after each boot would otherwise cost a day's budget in reboots, every day.
@@ -105,48 +105,48 @@ export class ConfigSync {
     // One tool can disturb every node at once, so drift takes turns too, unless a restart may revive a dead node.
     const grant = coordinator.grant();
     const hasTurn = !grant || (grant.turnGranted !== undefined && grant.turnGranted === store.state.turn);
-    if (!drift || count === 0 || hasTurn || (this.#parts.kubeletIsDown() && !reboots(change))) return undefined;
+    if (!drift || count === 0 || hasTurn || (this.parts.kubeletIsDown() && !reboots(change))) return undefined;
     return { config, waiting: `${subject} waits for this node's turn`, needsTurn: true };
   }
 
-  async #begin(change: Change): Promise<boolean> {
-    const { store, log } = this.#parts;
+  private async begin(change: Change): Promise<boolean> {
+    const { store, log } = this.parts;
     const { config, revision, drift } = change;
-    const before = disruptions(change).length > 0 ? await this.#applier.examine() : undefined;
+    const before = disruptions(change).length > 0 ? await this.applier.examine() : undefined;
     store.update({ change: { ...change, before } });
     if (drift) {
       const detail = `${pathsOf(change)} no longer matched NodeConfig ${config}, and is being put right`;
-      this.#parts.announce({ cause: "config-drift", detail });
+      this.parts.announce({ cause: "config-drift", detail });
     } else {
       const action = revision.id === NO_REVISION ? "Removing" : `Applying revision ${revision.id} of`;
       log.info({ config, revision: revision.id }, `${action} NodeConfig ${config}`);
     }
-    return this.#carryOn();
+    return this.carryOn();
   }
 
-  async #carryOn(): Promise<boolean> {
-    const { store } = this.#parts;
+  private async carryOn(): Promise<boolean> {
+    const { store } = this.parts;
     for (let change = store.state.change; change; change = store.state.change) {
       const [step] = change.steps;
       const state = step?.kind === "reboot" ? "Rebooting" : "Working";
       const doing = `NodeConfig ${change.config}: ${step ? describeStep(step).toLowerCase() : "finishing"}`;
-      this.#obstacles = this.#obstacles.filter(({ config }) => config !== change.config);
+      this.obstacles = this.obstacles.filter(({ config }) => config !== change.config);
       if (step?.kind === "drain") {
-        const fresh = await this.#replan(change);
-        if (!fresh) return this.#abandon();
+        const fresh = await this.replan(change);
+        if (!fresh) return this.abandon();
         if (!isDeepStrictEqual(fresh.writes, change.writes)) {
           store.update({ change: { ...fresh, before: change.before } });
           continue;
         }
       }
       // Once files are written, stopping half way is worse than going on, so a pause holds only the drain.
-      const held = step?.kind === "drain" && this.#parts.paused();
-      if (step && step.kind !== "drain") await this.#publish(state, doing);
+      const held = step?.kind === "drain" && this.parts.paused();
+      if (step && step.kind !== "drain") await this.publish(state, doing);
 
-      const waiting = held ? "paused" : await this.#applier.advance(change);
-      this.#watchDrain(change.config, step?.kind === "drain" && !held ? waiting : undefined);
+      const waiting = held ? "paused" : await this.applier.advance(change);
+      this.watchDrain(change.config, step?.kind === "drain" && !held ? waiting : undefined);
       if (waiting !== undefined) {
-        await this.#publish(state, `${doing}: ${waiting}`);
+        await this.publish(state, `${doing}: ${waiting}`);
         return false;
       }
     }
@@ -154,38 +154,38 @@ export class ConfigSync {
   }
 
   /** A drain can take days. Gives nothing if the change has been withdrawn meanwhile, or needs no reboot any more. */
-  async #replan(change: Change): Promise<Change | undefined> {
-    const { store, coordinator, disk } = this.#parts;
-    const wish = (await this.#wishes()).find(({ config }) => config === change.config);
+  private async replan(change: Change): Promise<Change | undefined> {
+    const { store, coordinator, disk } = this.parts;
+    const wish = (await this.wishes()).find(({ config }) => config === change.config);
     if (!coordinator.view() || (wish?.refusal && !wish.lasting)) return change;
     const fresh = wish && chooseChange(wish, store.state, disk).change;
     return fresh?.revision.id === change.revision.id && reboots(fresh) ? fresh : undefined;
   }
 
   /** Nothing has been written yet. */
-  async #abandon(): Promise<boolean> {
-    await this.#parts.coordinator.uncordon();
-    this.#parts.store.update({ change: undefined });
-    this.#drainingSince = undefined;
+  private async abandon(): Promise<boolean> {
+    await this.parts.coordinator.uncordon();
+    this.parts.store.update({ change: undefined });
+    this.drainingSince = undefined;
     return true;
   }
 
-  #watchDrain(config: string, waiting: string | undefined): void {
-    this.#drainingSince = waiting === undefined ? undefined : (this.#drainingSince ?? performance.now());
-    if (this.#drainingSince !== undefined && performance.now() - this.#drainingSince > DRAIN_PATIENCE_MS) {
+  private watchDrain(config: string, waiting: string | undefined): void {
+    this.drainingSince = waiting === undefined ? undefined : (this.drainingSince ?? performance.now());
+    if (this.drainingSince !== undefined && performance.now() - this.drainingSince > DRAIN_PATIENCE_MS) {
       const detail = `NodeConfig ${config} cannot reboot the node: ${waiting}`;
-      this.#obstacles.push({ config, problem: { cause: "drain-blocked", detail } });
+      this.obstacles.push({ config, problem: { cause: "drain-blocked", detail } });
     }
   }
 
-  #publish(state: ConfigState, reason: string | undefined): Promise<void> {
-    const { applied, failed, turn } = this.#parts.store.state;
-    const refusals = this.#obstacles.flatMap(({ config, problem, lasting }): ConfigFailure[] =>
+  private publish(state: ConfigState, reason: string | undefined): Promise<void> {
+    const { applied, failed, turn } = this.parts.store.state;
+    const refusals = this.obstacles.flatMap(({ config, problem, lasting }): ConfigFailure[] =>
       problem && problem.cause !== "config-rolled-back" ? [{ config, reason: problem.detail, lasting }] : [],
     );
     const current = new Map(applied.map(({ config, revision }) => [config, revision.id]));
     const failures = [...failed, ...refusals];
-    return this.#parts.coordinator.publish({ state, reason, current, failures, turnRequested: turn });
+    return this.parts.coordinator.publish({ state, reason, current, failures, turnRequested: turn });
   }
 }
 

@@ -35,47 +35,47 @@ const TRIAL_LABELS = { "holdfast.dev/trial": "true" };
 export class Cri {
   readonly host: HostRoot;
   readonly socket: string;
-  readonly #client: GrpcClient;
+  private readonly client: GrpcClient;
 
   constructor(host: HostRoot, socket: string) {
     this.host = host;
     this.socket = socket;
-    this.#client = new GrpcClient(host.path(socket), SCHEMA);
+    this.client = new GrpcClient(host.path(socket), SCHEMA);
   }
 
   async runtimeName(): Promise<string> {
-    return (await this.#runtime<{ runtimeName: string }>("Version", ["Empty", "Version"], {}, 10_000)).runtimeName;
+    return (await this.runtime<{ runtimeName: string }>("Version", ["Empty", "Version"], {}, 10_000)).runtimeName;
   }
 
   /** containerd 1 and CRI-O name the sandbox image in their verbose status. */
   async config(): Promise<{ sandboxImage?: string; containerdRootDir?: string }> {
-    const { info } = await this.#runtime<{ info: Record<string, string> }>("Status", ["StatusRequest", "Status"], {
+    const { info } = await this.runtime<{ info: Record<string, string> }>("Status", ["StatusRequest", "Status"], {
       verbose: true,
     });
     return JSON.parse(info.config ?? "{}");
   }
 
   async imageId(image: string): Promise<string | undefined> {
-    return (await this.#images<{ image: { id: string } | null }>("ImageStatus", "ImageStatus", image)).image?.id;
+    return (await this.images<{ image: { id: string } | null }>("ImageStatus", "ImageStatus", image)).image?.id;
   }
 
   async imageFolder(): Promise<string | undefined> {
-    const { imageFilesystems } = await this.#client.call<{
+    const { imageFilesystems } = await this.client.call<{
       imageFilesystems: { fsId: { mountpoint: string } | null }[];
     }>({ method: "runtime.v1.ImageService/ImageFsInfo", types: ["Empty", "ImageFsInfo"] }, {});
     return imageFilesystems[0]?.fsId?.mountpoint;
   }
 
   async removeImage(image: string): Promise<void> {
-    await this.#images("RemoveImage", "Empty", image);
+    await this.images("RemoveImage", "Empty", image);
   }
 
   async pullImage(image: string): Promise<void> {
-    await this.#images("PullImage", "Empty", image);
+    await this.images("PullImage", "Empty", image);
   }
 
   async hasReadySandbox(): Promise<boolean> {
-    return (await this.#sandboxes({ state: { state: READY } })).length > 0;
+    return (await this.sandboxes({ state: { state: READY } })).length > 0;
   }
 
   /** Starts and removes an empty sandbox on the host's network, which needs no CNI. Gives the runtime's error, if any. */
@@ -86,33 +86,37 @@ export class Cri {
       linux: { securityContext: { namespaceOptions: { network: NODE_NAMESPACE } } },
     };
     try {
-      await this.#runtime("RunPodSandbox", ["RunRequest", "Empty"], { config }, 120_000);
+      await this.runtime("RunPodSandbox", ["RunRequest", "Empty"], { config }, 120_000);
       return undefined;
     } catch (error) {
       if (error instanceof GrpcError) return error.message;
       throw error;
     } finally {
       // By label, to include one that a killed predecessor left. The kubelet may have removed it first.
-      for (const { id } of await this.#sandboxes({ labelSelector: TRIAL_LABELS })) {
+      for (const { id } of await this.sandboxes({ labelSelector: TRIAL_LABELS })) {
         for (const method of ["StopPodSandbox", "RemovePodSandbox"]) {
-          await this.#runtime(method, ["SandboxId", "Empty"], { id }).catch(() => {});
+          await this.runtime(method, ["SandboxId", "Empty"], { id }).catch(() => {});
         }
       }
     }
   }
 
-  async #sandboxes(filter: object): Promise<{ id: string }[]> {
-    return (
-      await this.#runtime<{ items: { id: string }[] }>("ListPodSandbox", ["ListRequest", "Sandboxes"], { filter })
-    ).items;
+  private async sandboxes(filter: object): Promise<{ id: string }[]> {
+    return (await this.runtime<{ items: { id: string }[] }>("ListPodSandbox", ["ListRequest", "Sandboxes"], { filter }))
+      .items;
   }
 
-  #runtime<Response>(name: string, types: [string, string], request: object, timeoutMs = 30_000): Promise<Response> {
-    return this.#client.call({ method: `runtime.v1.RuntimeService/${name}`, types, timeoutMs }, request);
+  private runtime<Response>(
+    name: string,
+    types: [string, string],
+    request: object,
+    timeoutMs = 30_000,
+  ): Promise<Response> {
+    return this.client.call({ method: `runtime.v1.RuntimeService/${name}`, types, timeoutMs }, request);
   }
 
-  #images<Response>(name: string, response: string, image: string): Promise<Response> {
+  private images<Response>(name: string, response: string, image: string): Promise<Response> {
     const method = `runtime.v1.ImageService/${name}`;
-    return this.#client.call({ method, types: ["ImageRequest", response], timeoutMs: 300_000 }, { image: { image } });
+    return this.client.call({ method, types: ["ImageRequest", response], timeoutMs: 300_000 }, { image: { image } });
   }
 }

@@ -36,14 +36,14 @@ export interface Call {
 
 /** gRPC over a Unix socket. Each call connects afresh, so a runtime's restart leaves nothing stale. */
 export class GrpcClient {
-  readonly #socket: string;
-  readonly #schema: protobuf.Root;
-  readonly #headers: Readonly<Record<string, string>>;
+  private readonly socket: string;
+  private readonly schema: protobuf.Root;
+  private readonly headers: Readonly<Record<string, string>>;
 
   constructor(socket: string, schema: string, headers: Readonly<Record<string, string>> = {}) {
-    this.#socket = socket;
-    this.#schema = protobuf.parse(`syntax = "proto3"; message Empty {} ${schema}`).root;
-    this.#headers = headers;
+    this.socket = socket;
+    this.schema = protobuf.parse(`syntax = "proto3"; message Empty {} ${schema}`).root;
+    this.headers = headers;
   }
 
   async call<Response>(call: Call, request: object): Promise<Response> {
@@ -57,19 +57,19 @@ export class GrpcClient {
 
   async stream<Response>(call: Call, request: object, receive: (message: Response) => void): Promise<void> {
     const { method, types, timeoutMs = 30_000 } = call;
-    const [requestType, responseType] = [this.#schema.lookupType(types[0]), this.#schema.lookupType(types[1])];
+    const [requestType, responseType] = [this.schema.lookupType(types[0]), this.schema.lookupType(types[1])];
     const body = requestType.encode(requestType.fromObject(request)).finish();
     const prefix = Buffer.alloc(5);
     prefix.writeUInt32BE(body.length, 1);
 
-    const session = connect("http://localhost", { createConnection: () => createConnection(this.#socket) });
+    const session = connect("http://localhost", { createConnection: () => createConnection(this.socket) });
     // The stream gets the same error.
     session.on("error", () => {});
     const signal = AbortSignal.timeout(timeoutMs);
     const outcome: IncomingHttpHeaders = {};
     try {
       const headers = { ":method": "POST", ":path": `/${method}`, "content-type": "application/grpc", te: "trailers" };
-      const stream = session.request({ ...headers, ...this.#headers }, { signal });
+      const stream = session.request({ ...headers, ...this.headers }, { signal });
       for (const event of ["response", "trailers"])
         stream.on(event, (fields: object) => Object.assign(outcome, fields));
       stream.end(Buffer.concat([prefix, body]));
@@ -85,7 +85,7 @@ export class GrpcClient {
     } catch (error) {
       const cause = error instanceof Error && error.cause instanceof Error ? error.cause : error;
       const reason = signal.aborted ? `no answer in ${timeoutMs / 1000} s` : errorMessage(cause);
-      throw new Error(`${this.#socket} does not answer (${reason})`);
+      throw new Error(`${this.socket} does not answer (${reason})`);
     } finally {
       session.destroy();
     }

@@ -37,20 +37,20 @@ interface Inspector {
 
 /** Keeps the sandbox image usable, without needing a sandbox or the API server. */
 export class ImageKeeper {
-  readonly #parts: KeeperParts;
-  #problems: Problem[] = [];
+  private readonly parts: KeeperParts;
+  private found: Problem[] = [];
 
   constructor(parts: KeeperParts) {
-    this.#parts = parts;
+    this.parts = parts;
   }
 
   problems(): Problem[] {
-    return this.#problems;
+    return this.found;
   }
 
   /** Rejects if the runtime cannot be asked, which says nothing about the image. */
   async check(cri: Cri): Promise<void> {
-    const { options, store } = this.#parts;
+    const { options, store } = this.parts;
     const runtimeName = await cri.runtimeName();
     const image = options.sandboxImage ?? (await findSandboxImage(cri, runtimeName));
     const containerd = runtimeName === "containerd" ? new Containerd(cri.host, cri.socket) : undefined;
@@ -61,9 +61,9 @@ export class ImageKeeper {
     const finding = await inspector.inspect();
     const damage = store.state.imageDamage ?? finding?.damage;
     if (damage === undefined) {
-      this.#problems = [];
+      this.found = [];
       // The runtime pulls an absent image by itself, but it does not know of the archive.
-      if (fromArchive && !this.#parts.paused() && !(await inspector.isPresent())) await fromArchive();
+      if (fromArchive && !this.parts.paused() && !(await inspector.isPresent())) await fromArchive();
       return;
     }
 
@@ -72,23 +72,23 @@ export class ImageKeeper {
     const usable = !finding && (await inspector.isPresent()) && !(await byTrial(cri, image).inspect());
     // The archive goes first: it is there for nodes whose registry is slow to fail.
     const sources = [...(fromArchive ? [fromArchive] : []), () => cri.pullImage(image)];
-    const failure = usable ? undefined : await this.#repair(finding, damage, inspector, sources);
-    this.#problems = failure === undefined ? [] : [{ cause: "image-corrupt", detail: `${summary}. ${failure}` }];
+    const failure = usable ? undefined : await this.repair(finding, damage, inspector, sources);
+    this.found = failure === undefined ? [] : [{ cause: "image-corrupt", detail: `${summary}. ${failure}` }];
     if (failure !== undefined) return;
     await containerd?.release();
     store.update({ imageDamage: undefined });
-    this.#parts.announce({ cause: "image-corrupt", detail: `${summary}. It has been repaired` });
+    this.parts.announce({ cause: "image-corrupt", detail: `${summary}. It has been repaired` });
   }
 
   /** Says why the image is still damaged, or gives `undefined` once it is sound. */
-  async #repair(
+  private async repair(
     finding: Finding | undefined,
     damage: string,
     inspector: Inspector,
     sources: readonly (() => Promise<void>)[],
   ): Promise<string | undefined> {
-    const { store } = this.#parts;
-    if (this.#parts.paused()) return "Repair is paused";
+    const { store } = this.parts;
+    if (this.parts.paused()) return "Repair is paused";
     const errors: string[] = [];
     if (finding?.remove) {
       const refusal = store.budgetRefusal("imageRepairs", 1, true);

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import { DeltaTracker } from "../../../model/delta-tracker.ts";
 import { encodeActions, encodeMatch, type Flow, hex } from "./syntax.ts";
 
 /** "HF". The other 48 bits of a cookie are a hash of the flow's table, priority and match. */
@@ -27,29 +28,28 @@ export const cookieOf = (flow: FlowPlace): string =>
 
 /** The flows that the bridge should hold, and which of them it may not. No I/O. */
 export class FlowTable {
-  private readonly wanted = new Map<string, EncodedFlow>();
-  /** Cookie → the instructions that the bridge holds, for each that may differ from what is wanted. */
-  private readonly pending = new Map<string, string | undefined>();
+  /** By cookie. Of a flow that was read, only the instructions are compared, since the cookie covers the rest. */
+  private readonly tracker = new DeltaTracker<EncodedFlow, { readonly instructions: string }>(
+    (expected, found) => expected.instructions === found.instructions,
+  );
   private readonly batches = new Map<string, ReadonlySet<string>>();
 
   pendingCount(): number {
-    return this.pending.size;
+    return this.tracker.pendingCount;
   }
 
   put(flow: Flow): string {
     const cookie = cookieOf(flow);
     const instructions = encodeActions(flow.actions.join(""));
-    if (this.wanted.get(cookie)?.instructions !== instructions) {
-      this.remember(cookie);
+    if (this.tracker.desired.get(cookie)?.instructions !== instructions) {
       const { table, priority } = flow;
-      this.wanted.set(cookie, { table, priority, match: encodeMatch(flow.match.join("")), instructions });
+      this.tracker.setDesired(cookie, { table, priority, match: encodeMatch(flow.match.join("")), instructions });
     }
     return cookie;
   }
 
   remove(cookie: string): void {
-    this.remember(cookie);
-    this.wanted.delete(cookie);
+    this.tracker.setDesired(cookie, undefined);
   }
 
   /** Replaces the flows that were last given under this name. No two names may share a flow. */
@@ -62,24 +62,16 @@ export class FlowTable {
 
   /** Replaces what is believed about the bridge with what was read from it: cookie → instructions. */
   observe(actual: ReadonlyMap<string, string>): void {
-    this.pending.clear();
-    for (const cookie of [...actual.keys(), ...this.wanted.keys()]) this.pending.set(cookie, actual.get(cookie));
+    this.tracker.observe(new Map(Array.from(actual, ([cookie, instructions]) => [cookie, { instructions }])));
   }
 
   takeChanges(): FlowChanges {
     const changes: FlowChanges = { remove: [], add: [] };
-    for (const [cookie, actual] of this.pending) {
-      const flow = this.wanted.get(cookie);
-      if (flow?.instructions === actual) continue;
-      if (actual !== undefined && (!flow || actual === AMBIGUOUS)) changes.remove.push(cookie);
-      if (flow) changes.add.push([cookie, flow]);
+    for (const { key: cookie, desired, actual } of this.tracker.takePending()) {
+      if (actual && (!desired || actual.instructions === AMBIGUOUS)) changes.remove.push(cookie);
+      if (desired) changes.add.push([cookie, desired]);
     }
-    this.pending.clear();
     return changes;
-  }
-
-  private remember(cookie: string): void {
-    if (!this.pending.has(cookie)) this.pending.set(cookie, this.wanted.get(cookie)?.instructions);
   }
 }
 

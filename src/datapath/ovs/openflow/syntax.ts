@@ -28,7 +28,8 @@ export const padded = (text: string): string => text.padEnd(Math.ceil(text.lengt
 export const addressHex = (address: Address): string => Buffer.from(toBytes(address)).toString("hex");
 export const NICIRA = "00002320";
 
-const [STANDARD, EXTENDED] = ["8000", "0001"];
+const OFPXMC_OPENFLOW_BASIC = "8000";
+const OFPXMC_NXM_1 = "0001";
 
 function field(space: string, number: number, value: string, mask = ""): string {
   const exact = /^f*$/.test(mask);
@@ -41,10 +42,15 @@ const maskOf = (bits: number, hostBits: number): string =>
 
 function network(numbers: Record<Family, number>, value: Address | Cidr): string {
   const family = familyOf(value);
-  if (!value.includes("/")) return field(STANDARD, numbers[family], addressHex(value as Address));
+  if (!value.includes("/")) return field(OFPXMC_OPENFLOW_BASIC, numbers[family], addressHex(value as Address));
   const [cidr, bits] = [value as Cidr, bitsOf(family)];
   if (prefixLength(cidr) === 0) return "";
-  return field(STANDARD, numbers[family], addressHex(networkOf(cidr)), maskOf(bits, bits - prefixLength(cidr)));
+  return field(
+    OFPXMC_OPENFLOW_BASIC,
+    numbers[family],
+    addressHex(networkOf(cidr)),
+    maskOf(bits, bits - prefixLength(cidr)),
+  );
 }
 
 const STATE_BITS = { established: 0x02, related: 0x04, reply: 0x08, invalid: 0x10, tracked: 0x20 } as const;
@@ -59,7 +65,7 @@ function state(wanted: State): string {
     );
   };
   return field(
-    EXTENDED,
+    OFPXMC_NXM_1,
     105,
     bits(Boolean),
     bits(() => true),
@@ -72,23 +78,27 @@ function state(wanted: State): string {
  */
 function destinationPort(protocol: Protocol, port: number, hostBits = 0): string {
   const [number, value, mask] = [hex(PROTOCOL_NUMBERS[protocol], 1), hex(port, 2), maskOf(16, hostBits)];
-  if (hostBits === 16) return field(STANDARD, 10, number);
-  if (protocol === "sctp") return field(STANDARD, 10, number) + field(STANDARD, 18, value, mask);
-  return state({ tracked: true, invalid: false }) + field(EXTENDED, 119, number) + field(EXTENDED, 125, value, mask);
+  if (hostBits === 16) return field(OFPXMC_OPENFLOW_BASIC, 10, number);
+  if (protocol === "sctp")
+    return field(OFPXMC_OPENFLOW_BASIC, 10, number) + field(OFPXMC_OPENFLOW_BASIC, 18, value, mask);
+  return (
+    state({ tracked: true, invalid: false }) + field(OFPXMC_NXM_1, 119, number) + field(OFPXMC_NXM_1, 125, value, mask)
+  );
 }
 
 export const match = {
-  inPort: (port: number): string => field(STANDARD, 0, hex(port, 4)),
-  ip: (family: Family): string => field(STANDARD, 5, family === 4 ? "0800" : "86dd"),
+  inPort: (port: number): string => field(OFPXMC_OPENFLOW_BASIC, 0, hex(port, 4)),
+  ip: (family: Family): string => field(OFPXMC_OPENFLOW_BASIC, 5, family === 4 ? "0800" : "86dd"),
   source: (value: Address | Cidr): string => network({ 4: 11, 6: 26 }, value),
   destination: (value: Address | Cidr): string => network({ 4: 12, 6: 27 }, value),
   icmp: (family: Family, type: number): string =>
-    field(STANDARD, 10, hex(family === 4 ? 1 : 58, 1)) + field(STANDARD, family === 4 ? 19 : 29, hex(type, 1)),
-  laterFragment: field(EXTENDED, 26, "03", "03"),
+    field(OFPXMC_OPENFLOW_BASIC, 10, hex(family === 4 ? 1 : 58, 1)) +
+    field(OFPXMC_OPENFLOW_BASIC, family === 4 ? 19 : 29, hex(type, 1)),
+  laterFragment: field(OFPXMC_NXM_1, 26, "03", "03"),
   state,
   destinationPort,
-  connectionMark: (mark: number): string => field(EXTENDED, 107, hex(mark, 4)),
-  conjunction: (id: number): string => field(EXTENDED, 37, hex(id, 4)),
+  connectionMark: (mark: number): string => field(OFPXMC_NXM_1, 107, hex(mark, 4)),
+  conjunction: (id: number): string => field(OFPXMC_NXM_1, 37, hex(id, 4)),
 };
 
 /** Both begin with a type and a length that counts their padding. */
@@ -110,8 +120,8 @@ interface Tracking {
 
 export const action = {
   output: (port: number): string => sized("0000", `${hex(port, 4)}0000`),
-  setDestinationMac: (mac: Mac): string => setField(field(STANDARD, 3, mac.replaceAll(":", ""))),
-  setSourceMac: (mac: Mac): string => setField(field(STANDARD, 4, mac.replaceAll(":", ""))),
+  setDestinationMac: (mac: Mac): string => setField(field(OFPXMC_OPENFLOW_BASIC, 3, mac.replaceAll(":", ""))),
+  setSourceMac: (mac: Mac): string => setField(field(OFPXMC_OPENFLOW_BASIC, 4, mac.replaceAll(":", ""))),
   goTo: (table: number): string => extension(14, `fff8${hex(table, 1)}`),
   /** `clause` counts from 0. */
   conjunction: (id: number, clause: number, clauses: number): string =>

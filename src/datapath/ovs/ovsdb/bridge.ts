@@ -1,10 +1,9 @@
 /** What the database should say about br0, as the operations that would make it so. No I/O. */
+
 import type { Mac } from "../../../kernel/links.ts";
 import { ProblemError } from "../../../model/errors.ts";
+import { BRIDGE, GATEWAY_PORT } from "../../layout.ts";
 import { type Operation, type Row, type Tables, valuesOf } from "./client.ts";
-
-export const BRIDGE = "br0";
-export const GATEWAY_PORT = "tun0";
 
 export type DatapathType = "system" | "netdev";
 

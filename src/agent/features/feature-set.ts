@@ -1,0 +1,108 @@
+import type { DesiredObjects } from "../../datapath/dataplane.ts";
+import type { Ruleset } from "../../kernel/nftables/ruleset.ts";
+import type { NftTable } from "../../kernel/nftables/table.ts";
+import type { Attachment, AttachmentId } from "../../model/attachment.ts";
+import type { Problem } from "../../model/causes/index.ts";
+import { asProblem } from "../../model/errors.ts";
+import type { Feature, FeatureContext, NodeState } from "./feature.ts";
+
+type Create = (context: FeatureContext) => Feature;
+
+interface Entry {
+  readonly name: string;
+  readonly feature: Feature;
+  readonly ruleset: Ruleset;
+  readonly optional: boolean;
+  /** What its last render threw. */
+  error?: unknown;
+  wasRefused?: boolean;
+}
+
+/** The agent's features, in the order that they render. */
+export class FeatureSet {
+  /** Rises with each render. */
+  generation = 0;
+  private readonly entries: Entry[] = [];
+  /** Attachments wait here for the next render, so that nothing changes during a commit. */
+  private readonly announced = new Map<AttachmentId, Attachment | undefined>();
+  private readonly attached = new Set<AttachmentId>();
+
+  constructor(
+    private readonly shared: Omit<FeatureContext, "ruleset">,
+    private readonly table: Pick<NftTable, "main" | "addOptional" | "refusals">,
+  ) {}
+
+  /** Its rules are committed with those of the other required features, and no pod starts without them. */
+  required(name: string, create: Create): void {
+    this.add(name, create, this.table.main);
+  }
+
+  /** If it throws or the kernel refuses its rules, that is reported and everything else carries on. */
+  optional(name: string, create: Create): void {
+    this.add(name, create, this.table.addOptional(name.replaceAll("-", "_")));
+  }
+
+  announce(id: AttachmentId, attachment: Attachment | undefined): void {
+    this.announced.set(id, attachment);
+  }
+
+  render(node: NodeState): void {
+    const departures = [...this.announced.keys()].filter((id) => this.attached.delete(id));
+    const arrivals = [...this.announced.values()].filter((attachment) => attachment !== undefined);
+    for (const { id } of arrivals) this.attached.add(id);
+    this.announced.clear();
+    for (const entry of this.entries) {
+      entry.error = undefined;
+      this.call(entry, (feature) => {
+        // Departures first, since an arrival may have been given the same address.
+        for (const id of departures) feature.setAttachment?.(id, undefined);
+        for (const attachment of arrivals) feature.setAttachment?.(attachment.id, attachment);
+        feature.render?.(node);
+      });
+    }
+    this.generation++;
+  }
+
+  /** `repaired` says that the table was missing or wrong until this commit. */
+  committed({ repaired }: { repaired: boolean }): void {
+    for (const entry of this.entries) {
+      const { wasRefused } = entry;
+      entry.wasRefused = this.table.refusals.has(entry.ruleset);
+      if (entry.wasRefused) continue;
+      this.call(entry, (feature) => {
+        feature.committed?.();
+        if (repaired || wasRefused) feature.repaired?.();
+      });
+    }
+  }
+
+  setActive(active: boolean): void {
+    for (const entry of this.entries) this.call(entry, (feature) => feature.setActive?.(active));
+  }
+
+  problems(): Problem[] {
+    return this.entries.flatMap(({ name, feature, ruleset, error = this.table.refusals.get(ruleset) }) => {
+      const own = feature.problems?.() ?? [];
+      if (error === undefined) return own;
+      const { cause, detail } = asProblem(error);
+      return [{ cause, detail: `The ${name} feature is not working: ${detail}` }, ...own];
+    });
+  }
+
+  private add(name: string, create: Create, ruleset: Ruleset): void {
+    const objects: DesiredObjects = {
+      set: (group, list, options) => this.shared.objects.set(`${name}/${group}`, list, options),
+    };
+    const feature = create({ ...this.shared, ruleset, objects });
+    this.entries.push({ name, feature, ruleset, optional: ruleset !== this.table.main });
+  }
+
+  private call(entry: Entry, work: (feature: Feature) => void): void {
+    try {
+      work(entry.feature);
+    } catch (error) {
+      if (!entry.optional) throw error;
+      entry.error = error;
+    }
+  }
+}

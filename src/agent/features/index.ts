@@ -1,0 +1,27 @@
+import { PolicyPlan } from "../../plan/policy/plan.ts";
+import type { AgentOptions } from "../options.ts";
+import type { OvsDatapath } from "../ovs/datapath.ts";
+import { BandwidthFeature } from "./bandwidth/feature.ts";
+import type { FeatureSet } from "./feature-set.ts";
+import { GuardsFeature } from "./guards/feature.ts";
+import { HostPortsFeature } from "./host-ports/feature.ts";
+import { MulticastFeature } from "./multicast/feature.ts";
+import { OverlayFeature } from "./overlay/feature.ts";
+import { podRoutesFeature } from "./pod-routes/feature.ts";
+import { PolicyFeature } from "./policy/feature.ts";
+import { ServicesFeature } from "./services/feature.ts";
+import { unhonouredFeature } from "./unhonoured/feature.ts";
+
+/** The features of an agent with these flags, in the order that they render. `bridge` is absent on `linux`. */
+export function addFeatures(features: FeatureSet, options: AgentOptions, bridge: OvsDatapath | undefined): void {
+  const policy = new PolicyPlan(options.manifests ? "unlabelled" : "deleted");
+  features.required("guards", (context) => new GuardsFeature(context, options));
+  features.required("overlay", (context) => new OverlayFeature(context, options));
+  features.required("pod-routes", (context) => podRoutesFeature(context, options.datapath));
+  features.required("policy", (context) => new PolicyFeature(context, policy, bridge?.enforce(policy)));
+  if (options.services) features.required("services", (context) => new ServicesFeature(context));
+  features.optional("host-ports", (context) => new HostPortsFeature(context));
+  features.optional("bandwidth", (context) => new BandwidthFeature(context, bridge?.variant));
+  features.optional("multicast", (context) => new MulticastFeature(context, options, policy, bridge));
+  if (options.manifests) features.optional("unhonoured", (context) => unhonouredFeature(context.source));
+}

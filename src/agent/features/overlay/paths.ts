@@ -1,0 +1,54 @@
+import type { KernelObject } from "../../../datapath/drivers/index.ts";
+import { LAST_RESORT_METRIC, TUNNEL } from "../../../datapath/layout.ts";
+import { tunnelMac } from "../../../datapath/node/tunnel.ts";
+import type { Routing, Underlay } from "../../../datapath/node/underlay.ts";
+import { preferredMetric } from "../../../kernel/routes.ts";
+import { type Cidr, familyOf } from "../../../model/address.ts";
+import type { Problem } from "../../../model/causes/index.ts";
+import { gatewayOf, type Peer } from "../../../plan/nodes.ts";
+
+interface Paths {
+  readonly objects: KernelObject[];
+  readonly problems: Problem[];
+}
+
+/** The routes and neighbours that lead to each peer's pods. */
+export function planPaths(
+  routing: Routing,
+  subnets: readonly Cidr[],
+  peers: readonly Peer[],
+  underlay: Underlay,
+): Paths {
+  // Without these, packets for this node's unused addresses would leave by the default route.
+  const objects: KernelObject[] = subnets.map((destination) => ({
+    kind: "route",
+    type: "unreachable",
+    destination,
+    metric: LAST_RESORT_METRIC,
+  }));
+  const problems: Problem[] = [];
+  const families = subnets.map(familyOf);
+  for (const peer of peers) {
+    const neighbour = { kind: "neighbour", link: TUNNEL, mac: tunnelMac(peer.subnets) } as const;
+    for (const destination of peer.subnets.filter((subnet) => families.includes(familyOf(subnet)))) {
+      const family = familyOf(routing === "vxlan" ? underlay.uplinks[0].address : destination);
+      const address = peer.addresses.find((candidate) => familyOf(candidate) === family);
+      const uplink = underlay.uplinks.find((candidate) => familyOf(candidate.address) === family);
+      const route = { kind: "route", destination, metric: preferredMetric(destination) } as const;
+      if (!address || !uplink) {
+        const detail = `No route to ${destination}: this node and ${peer.name} do not both have an IPv${family} address`;
+        problems.push({ cause: "peer-unroutable", detail });
+      } else if (routing === "direct") {
+        objects.push({ ...route, gateway: address, link: uplink.link.name });
+      } else {
+        const gateway = gatewayOf(destination);
+        objects.push(
+          { ...route, gateway, link: TUNNEL, onLink: true },
+          { ...neighbour, table: "ip", address: gateway },
+          { ...neighbour, table: "fdb", address },
+        );
+      }
+    }
+  }
+  return { objects, problems };
+}

@@ -1,0 +1,137 @@
+import { Counter } from "prom-client";
+import { NAMESPACES, NETWORK_POLICIES, NODES, PODS } from "../../../cluster/resources/index.ts";
+import { CLUSTER_NETWORKS, HOST_SUBNETS, NET_NAMESPACES } from "../../../cluster/resources/sdn.ts";
+import type { Resource } from "../../../cluster/source.ts";
+import { NftablesPolicy } from "../../../datapath/policy/policy.ts";
+import { BackgroundTask, type RateLimit } from "../../../host/background-task.ts";
+import { deleteConnections } from "../../../kernel/conntrack.ts";
+import { type Address, familyOf } from "../../../model/address.ts";
+import type { Attachment, AttachmentId } from "../../../model/attachment.ts";
+import type { ObjectKey } from "../../../model/objects.ts";
+import { CLUSTER_NETWORK_NAME } from "../../../model/sdn-objects.ts";
+import { withHostSubnets } from "../../../plan/host-subnets.ts";
+import { DIRECTIONS, type Direction } from "../../../plan/policy/compiled.ts";
+import type { PolicyChanges, PolicyPlan } from "../../../plan/policy/plan.ts";
+import { type Tenancy, tenancyOf } from "../../../plan/policy/tenancy.ts";
+import type { Feature, FeatureContext, NodeState } from "../feature.ts";
+
+/** A sweep reads the whole connection table. However fast pods come and go, it takes a twentieth of the time at most. */
+const SWEEP_RATE_LIMIT: RateLimit = (tookMs) => Math.max(250, 20 * tookMs);
+
+/** A second place where policy is enforced, beside nftables. */
+export interface PolicyEnforcer {
+  renderPolicy(changes: PolicyChanges): void;
+  readDrops(direction: Direction): Promise<[address: string, packets: number][]>;
+}
+
+/** NetworkPolicy, or tenant isolation in its place. */
+export class PolicyFeature implements Feature {
+  private readonly nftables: NftablesPolicy;
+  private readonly readTenancy: () => Tenancy | undefined;
+  private tenancyIsStale = true;
+  private vacated = new Set<Address>();
+  private readonly sweep: BackgroundTask;
+
+  constructor(
+    private readonly context: FeatureContext,
+    private readonly plan: PolicyPlan,
+    private readonly bridge?: PolicyEnforcer,
+  ) {
+    this.nftables = new NftablesPolicy(context.ruleset, this.plan);
+    this.follow(PODS, (key, pod) => this.plan.setPod(key, pod));
+    this.follow(NAMESPACES, (key, namespace) => this.plan.setNamespace(key, namespace));
+    this.follow(NETWORK_POLICIES, (key, policy) => this.plan.setPolicy(key, policy));
+    const stale = (): void => {
+      this.tenancyIsStale = true;
+    };
+    const [networks, netNamespaces] = [this.follow(CLUSTER_NETWORKS, stale), this.follow(NET_NAMESPACES, stale)];
+    const [nodes, hosts] = [this.follow(NODES, stale), this.follow(HOST_SUBNETS, stale)];
+    this.readTenancy = () =>
+      tenancyOf(
+        networks.get(CLUSTER_NETWORK_NAME),
+        netNamespaces.values(),
+        [...withHostSubnets(nodes, hosts)].flatMap((node) => node.podCidrs),
+      );
+    this.sweep = new BackgroundTask(
+      "forget the connections of deleted pods",
+      () => this.sweepVacated(),
+      context.log,
+      SWEEP_RATE_LIMIT,
+    );
+    this.registerDropMetric();
+  }
+
+  setAttachment(id: AttachmentId, attachment: Attachment | undefined): void {
+    this.plan.setAttachment(id, attachment);
+  }
+
+  render({ local }: NodeState): void {
+    if (this.tenancyIsStale) this.plan.setTenancy(this.readTenancy());
+    this.tenancyIsStale = false;
+    const changes = this.plan.update();
+    this.nftables.render(changes, local.subnets.map(familyOf));
+    this.bridge?.renderPolicy(changes);
+    for (const address of changes.vacated) this.vacated.add(address);
+  }
+
+  committed(): void {
+    if (this.vacated.size > 0) this.sweep.request();
+  }
+
+  private follow<T>(
+    resource: Resource<T>,
+    take: (key: ObjectKey, object: T | undefined) => void,
+  ): ReadonlyMap<ObjectKey, T> {
+    return this.context.source.watch(resource, (key, object) => {
+      take(key, object);
+      this.context.wake();
+    });
+  }
+
+  private async sweepVacated(): Promise<void> {
+    const { vacated } = this;
+    this.vacated = new Set();
+    await this.forgetConnectionsOf(vacated).catch((error: unknown) => {
+      for (const address of vacated) this.vacated.add(address);
+      throw error;
+    });
+  }
+
+  /** A tracked connection passes unexamined, so the next pod at a remote address could otherwise carry it on. */
+  private async forgetConnectionsOf(vacated: ReadonlySet<Address>): Promise<void> {
+    const { plan } = this;
+    const isolated = new Set(
+      [...plan.attached.keys()].filter((address) => DIRECTIONS.some((it) => plan.isolating(address, it).length > 0)),
+    );
+    if (isolated.size === 0 || vacated.size === 0) return;
+    await deleteConnections(({ original: { source: client }, reply: { source: server } }) => {
+      return (vacated.has(client) && isolated.has(server)) || (vacated.has(server) && isolated.has(client));
+    });
+  }
+
+  private registerDropMetric(): void {
+    const drops = new Counter({
+      name: "holdfast_policy_dropped_packets_total",
+      help: "Packets that NetworkPolicy or tenant isolation dropped, for each isolated pod of this node",
+      labelNames: ["namespace", "pod", "direction"],
+      registers: [this.context.metrics],
+      collect: async () => {
+        const counts = await Promise.all(DIRECTIONS.map((direction) => this.readDrops(direction)));
+        drops.reset();
+        for (const [index, direction] of DIRECTIONS.entries()) {
+          for (const [address, packets] of counts[index] ?? []) {
+            const owner = this.plan.attached.get(address as Address);
+            if (owner)
+              drops.inc({ namespace: owner.namespace, pod: owner.name || owner.attachment, direction }, packets);
+          }
+        }
+      },
+    });
+  }
+
+  private async readDrops(direction: Direction): Promise<[address: string, packets: number][]> {
+    const sets = this.nftables.dropCounters(direction);
+    const counters = await Promise.all(sets.map((set) => this.context.inspector.readCounters(set)));
+    return [...counters.flatMap((counts) => [...counts]), ...((await this.bridge?.readDrops(direction)) ?? [])];
+  }
+}

@@ -1,0 +1,68 @@
+import type { NodeReporter } from "../../cluster/node-reporter.ts";
+import type { Logger } from "../../host/log.ts";
+import { CAUSES, describeProblem, type Problem, reasonOf } from "../../model/causes/index.ts";
+import { ProblemTracker } from "../../model/problem-tracker.ts";
+import type { Metrics } from "./metrics.ts";
+import type { AgentStatus } from "./status.ts";
+
+const KEPT_REPAIRS = 20;
+
+const messageOf = (problem: Problem): string => `${problem.cause}: ${describeProblem(problem)}`;
+
+/** Reports each of the agent's problems and repairs once: in the log, metrics, Node events and a Node condition. */
+export class Reporting {
+  readonly repairs: AgentStatus["repairs"] = [];
+  private readonly tracker = new ProblemTracker();
+
+  constructor(
+    private readonly log: Logger,
+    private readonly node: NodeReporter,
+    private readonly metrics: Metrics,
+  ) {}
+
+  repaired(repair: Problem): void {
+    const { cause, detail } = repair;
+    const message = `${CAUSES[cause].meaning} Repaired: ${detail}.`;
+    this.log.warn({ cause, resolved: true, remedy: CAUSES[cause].remedy }, message);
+    this.metrics.repairs.inc({ cause });
+    this.node.event({ type: "Warning", reason: reasonOf(repair), message: `${cause}: ${message}` });
+    this.repairs.push({ cause, detail, at: new Date().toISOString() });
+    this.repairs.splice(0, this.repairs.length - KEPT_REPAIRS);
+  }
+
+  /** Takes everything that is wrong now. Only the active agent writes to the Node. */
+  update(problems: readonly Problem[], { active, ready }: { active: boolean; ready: boolean }): void {
+    const { raised, ended } = this.tracker.update(problems);
+    for (const problem of raised) {
+      const { cause, detail } = problem;
+      this.log.error({ cause, remedy: CAUSES[cause].remedy }, detail);
+      if (active) this.node.event({ type: "Warning", reason: reasonOf(problem), message: messageOf(problem) });
+    }
+    for (const cause of new Set(ended.map((problem) => problem.cause)))
+      this.log.info({ cause, resolved: true }, `${cause} has ended`);
+    if (active) this.setConditions(ready);
+    else this.node.release();
+  }
+
+  problems(): AgentStatus["problems"] {
+    return this.tracker.current.map(({ cause, detail, since }) => ({
+      cause,
+      detail,
+      remedy: CAUSES[cause].remedy,
+      since,
+    }));
+  }
+
+  private setConditions(ready: boolean): void {
+    const first = this.tracker.firstOfNode();
+    const type = "HoldfastDegraded";
+    if (first) {
+      this.node.setCondition({ type, status: "True", reason: reasonOf(first), message: messageOf(first) });
+    } else if (ready) {
+      this.node.setCondition({ type, status: "False", reason: "AsPlanned", message: "The pod network is as planned" });
+    }
+    // Never set to True: a restart of the agent does not make the network unavailable.
+    const message = "Holdfast has programmed this node";
+    if (ready) this.node.setCondition({ type: "NetworkUnavailable", status: "False", reason: "HoldfastIsUp", message });
+  }
+}

@@ -1,0 +1,78 @@
+import type { Problem } from "../../model/causes/index.ts";
+import { errorCode, errorMessage, UsageError } from "../../model/errors.ts";
+import { printable } from "../../model/text.ts";
+import { askAgent, STATUS_COMMAND } from "../role/client.ts";
+
+/** The output of `holdfast status --json`. */
+export interface AgentStatus {
+  readonly schemaVersion: 1;
+  readonly node: string;
+  readonly version: string;
+  /** As the agent's own PID namespace numbers it. */
+  readonly pid: number;
+  readonly startedAt: string;
+  readonly synced: boolean;
+  /** It can add pods. */
+  readonly ready: boolean;
+  readonly datapath: string;
+  /** "system" (in the kernel) or "netdev" (in userspace), on the `ovs` datapath. */
+  readonly ovsDatapathType: string | null;
+  readonly routing: string;
+  readonly mtu: number | null;
+  readonly tunnelAddresses: readonly string[];
+  readonly subnets: readonly { subnet: string; used: number; capacity: number }[];
+  readonly peers: number;
+  readonly pods: readonly { namespace: string; name: string; link: string; addresses: readonly string[] }[];
+  readonly problems: readonly (Problem & { remedy: string; since: string })[];
+  /** The latest, oldest first. */
+  readonly repairs: (Problem & { at: string })[];
+}
+
+export async function fetchStatus(runDir: string): Promise<AgentStatus> {
+  try {
+    return JSON.parse((await askAgent(runDir, STATUS_COMMAND)).text) as AgentStatus;
+  } catch (error) {
+    if (errorCode(error) === "EACCES") throw new UsageError(`Only root may read ${runDir}. Try sudo.`);
+    const reason = errorCode(error) ?? errorMessage(error);
+    throw new Error(`No agent answers in ${runDir} (${reason}). Running pods keep their network, but new ones wait.`);
+  }
+}
+
+export function formatStatus(status: AgentStatus, listPods: boolean): string {
+  const { node, version, datapath, routing, mtu, tunnelAddresses, subnets, peers, pods, problems, repairs } = status;
+  const state = status.ready
+    ? problems.length > 0
+      ? "ready, with problems"
+      : "ready"
+    : status.synced
+      ? "not ready"
+      : "syncing";
+  const section = (title: string, lines: string[]): string[] => (lines.length > 0 ? ["", title, ...lines] : []);
+  return [
+    `${node}: ${state}`,
+    `  agent     ${version}, since ${status.startedAt}`,
+    `  datapath  ${datapath}, ${routing} from ${tunnelAddresses.join(" and ") || "no address"}, MTU ${mtu ?? "unknown"}`,
+    ...(status.ovsDatapathType
+      ? [`  bridge    br0, ${status.ovsDatapathType === "netdev" ? "in userspace, which is slow" : "in the kernel"}`]
+      : []),
+    ...subnets.map(
+      ({ subnet, used, capacity }) =>
+        `  subnet    ${subnet}, ${used} of ${capacity > 2 ** 32 ? "billions of" : capacity} addresses in use`,
+    ),
+    `  peers     ${peers}`,
+    `  pods      ${pods.length}`,
+    ...(listPods
+      ? pods.map((pod) => `    ${pod.link}  ${pod.addresses.join(", ")}  ${pod.namespace}/${pod.name}`)
+      : []),
+    ...section(
+      "Problems",
+      problems.flatMap(({ cause, detail, remedy, since }) => [`  ${cause} since ${since}: ${detail}`, `    ${remedy}`]),
+    ),
+    ...section(
+      "Latest repairs",
+      repairs.slice(-5).map(({ cause, detail, at }) => `  ${at} ${cause}: ${detail}`),
+    ),
+  ]
+    .map(printable)
+    .join("\n");
+}

@@ -1,0 +1,31 @@
+import { once } from "node:events";
+import { mkdtempSync, rmSync } from "node:fs";
+import { connect } from "node:net";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
+import { expect, onTestFinished, test } from "vitest";
+import { encodeAnswer, encodeCommand } from "../../cni/wire.ts";
+import { RequestServer } from "./request-server.ts";
+
+setFlagsFromString("--expose-gc");
+const collectGarbage: () => void = runInNewContext("gc");
+
+test("requests arrive whole, whether or not they come with the connection, and across garbage collections", async () => {
+  const directory = mkdtempSync(join(tmpdir(), "holdfast-"));
+  const path = join(directory, "agent.sock");
+  const server = new RequestServer(path, async ({ command }) => ({ ok: true, text: command }));
+  onTestFinished(() => server.close().then(() => rmSync(directory, { recursive: true })));
+  await server.open();
+  for (let count = 0; count < 600; count++) {
+    const socket = connect(path);
+    await once(socket, "connect");
+    if (count % 2) await sleep(1);
+    socket.end(encodeCommand(`number ${count}`));
+    expect(await text(socket)).toBe(encodeAnswer({ ok: true, text: `number ${count}` }));
+    if (count % 50 === 0) collectGarbage();
+  }
+});

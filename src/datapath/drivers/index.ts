@@ -1,0 +1,23 @@
+import { ADDRESSES, type AddressObject } from "./addresses.ts";
+import type { Driver } from "./driver.ts";
+import { LINKS, type LinkObject } from "./links.ts";
+import { NEIGHBOURS, type NeighbourObject } from "./neighbours.ts";
+import { RATE_LIMITS, type RateLimitObject } from "./rate-limits.ts";
+import { REDIRECTS, type RedirectObject } from "./redirects.ts";
+import { ROUTES, type RouteObject } from "./routes.ts";
+import { ROUTING_RULES, type RoutingRuleObject } from "./routing-rules.ts";
+
+/** What a feature can ask for, outside nftables. */
+export type KernelObject =
+  LinkObject | AddressObject | NeighbourObject | RateLimitObject | RedirectObject | RouteObject | RoutingRuleObject;
+
+/** Objects are added in this order and removed in reverse, so nothing leads traffic to what is not there. */
+export const DRIVERS: { readonly [Kind in KernelObject["kind"]]: Driver<Extract<KernelObject, { kind: Kind }>> } = {
+  link: LINKS,
+  address: ADDRESSES,
+  neighbour: NEIGHBOURS,
+  "rate-limit": RATE_LIMITS,
+  redirect: REDIRECTS,
+  route: ROUTES,
+  rule: ROUTING_RULES,
+};

@@ -1,0 +1,97 @@
+/**
+ * Every name and number that Holdfast claims on a node. Take a new one here, so that no two features take the same.
+ * All of them must stay as they are: an upgrade finds its predecessor's objects by them, and peers must agree on some.
+ */
+
+import type { Mac } from "../kernel/links.ts";
+import { type AttachmentId, isAttachmentId, LINK_PREFIX } from "../model/attachment.ts";
+import type { CauseId } from "../model/causes/index.ts";
+import type { DatapathName } from "../model/datapath.ts";
+
+/** Holds the pods' gateway addresses. It is the VXLAN device, or with direct routing an empty bridge. */
+export const TUNNEL = "holdfast0";
+/** On `ovs`: a second VXLAN device, which copies multicast to every peer. */
+export const FLOOD_LINK = "holdfast1";
+/** On `ovs`: the bridge, and the node's port on it. The names are openshift-sdn's. */
+export const BRIDGE = "br0";
+export const GATEWAY_PORT = "tun0";
+
+const IFB_PREFIX = "hfq";
+/** The ifb device that holds back what a pod sends. */
+export const ifbName = (pod: AttachmentId): string => pod.replace(LINK_PREFIX, IFB_PREFIX);
+const isIfbName = (name: string): boolean =>
+  name.startsWith(IFB_PREFIX) && isAttachmentId(name.replace(IFB_PREFIX, LINK_PREFIX));
+
+export interface OwnLink {
+  readonly matches: (name: string) => boolean;
+  /** Who creates and deletes it. Those of the dataplane are deleted when no feature wants them. */
+  readonly madeBy: "dataplane" | "cni" | "ovs";
+  /** Chained CNI plugins may add addresses and neighbours to it, so unknown ones are left alone. */
+  readonly shared?: true;
+  /** Reported when the link, or an address on it, is repaired. */
+  readonly damage: CauseId;
+}
+
+const OWN_LINKS: readonly OwnLink[] = [
+  { matches: (name) => name === TUNNEL, madeBy: "dataplane", damage: "tunnel-damaged" },
+  { matches: (name) => name === FLOOD_LINK, madeBy: "dataplane", damage: "ovs-bridge-damaged" },
+  { matches: (name) => name === GATEWAY_PORT, madeBy: "ovs", damage: "ovs-bridge-damaged" },
+  { matches: isAttachmentId, madeBy: "cni", shared: true, damage: "pod-link-damaged" },
+  { matches: isIfbName, madeBy: "dataplane", damage: "pod-link-damaged" },
+];
+
+/** A link named tun0 is ours only while it is a port of our bridge. A VPN uses the same name. */
+export const ownLink = (name: string): OwnLink | undefined => OWN_LINKS.find(({ matches }) => matches(name));
+
+/** The name or nft pattern of the interfaces on which the node receives pods' packets. */
+export const podInterfaceOf = (datapath: DatapathName): string =>
+  datapath === "ovs" ? GATEWAY_PORT : `${LINK_PREFIX}*`;
+
+/** Every pod sends to this MAC, whichever device is its gateway. */
+export const GATEWAY_MAC: Mac = "0e:48:46:00:00:01";
+
+/** 0x4846 is "HF". */
+export const VXLAN_ID = 0x4846;
+export const FLOOD_VXLAN_ID = VXLAN_ID + 1;
+/** Keeps Open vSwitch's tracking apart from the node's, which its kernel datapath would otherwise share. */
+export const OVS_CONNTRACK_ZONE = 0x4846;
+
+/** Bits of the packet mark. This is kube-proxy's bit with kube-proxy's meaning, so the two can share a node. */
+export const MASQUERADE_MARK = 0x4000;
+/** The values of `meta priority` that carry a Service's endpoint from one lookup to the next. */
+export const SERVICE_SCRATCH = { base: 0x4840_0000, mask: 0xfff8_0000 } as const;
+
+/** Routes and routing rules are recognised by their protocol, and all of ours are in the main table. */
+export { ROUTE_PROTOCOL } from "../kernel/routes.ts";
+/** Loses to any real route. */
+export const LAST_RESORT_METRIC = 65535;
+
+/** Priorities of the filter chains in `table inet holdfast`. */
+export const FILTER_PRIORITIES = {
+  /** Before conntrack at -200, so a forged packet never makes or matches a connection, and `notrack` takes effect. */
+  raw: -310,
+  /** After conntrack, since it asks whether a packet is untracked. */
+  floodGuard: -190,
+  /** In forward and input, which come after DNAT, so a Service cannot lead to the tunnel's port. */
+  guard: -10,
+  egressPolicy: 10,
+  ingressPolicy: 11,
+  /** In input. IPVS is at 99, and before it a Service's address would be judged as if it were the node's. */
+  policyAfterIpvs: 100,
+} as const;
+
+/**
+ * Only a connection's first packet visits nat chains, and the first chain that translates it is the last to see it.
+ * So these cost an established connection nothing, and their order is an order of precedence.
+ */
+export const NAT_PRIORITIES = {
+  /** Ahead of the usual -100, so that rules left behind by kube-proxy cannot send a client to a pod that has gone. */
+  services: -110,
+  /** Behind Services, ours or kube-proxy's: a load balancer's address may be one of the node's own. */
+  hostPorts: -95,
+  /** Last, so that it refuses only what no other proxy has translated. */
+  unserved: -90,
+  /** In postrouting, ahead of masquerading, after which no nat chain is visited. */
+  clearScratch: 90,
+  masquerade: 100,
+} as const;

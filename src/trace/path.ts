@@ -1,0 +1,113 @@
+import { type Address, familyOf, formatEndpoint } from "../model/address.ts";
+import type { DatapathName } from "../model/datapath.ts";
+import type { Node } from "../model/objects.ts";
+import type { Connection } from "../plan/policy/evaluate.ts";
+import { type Party, partyAt } from "./parties.ts";
+import { policyStep } from "./policy-step.ts";
+import type { Path, Step } from "./report.ts";
+import { gatewaysOf, isPlaceholder, type World } from "./world.ts";
+
+/** The agents' flags, which no object records. */
+export interface Setup {
+  readonly datapath: DatapathName;
+  readonly routing: "vxlan" | "direct";
+}
+
+export interface Context extends Setup {
+  readonly world: World;
+  readonly notes: Set<string>;
+}
+
+/** The node that translates the destination, or else the one where the packet starts or enters the cluster. */
+export interface Hop {
+  readonly nodeName: string | undefined;
+  readonly masquerade: boolean;
+  /** Set for a client on another node, whose egress was judged before translation. */
+  readonly entered: boolean;
+}
+
+/** Follows a packet whose destination is final. */
+export function followPath(context: Context, from: Party, connection: Connection, hop: Hop): Path {
+  const { destination, port } = connection;
+  const to = partyAt(context.world, destination);
+  const steps = [
+    ...(hop.entered ? [] : [egressStep(context, from, connection)]),
+    routeStep(context, from, to, destination, hop),
+    ingressStep(context, from, to, connection, hop),
+  ];
+  const known = !isPlaceholder(destination);
+  const where = port
+    ? known
+      ? formatEndpoint(destination, port.number)
+      : `port ${port.number}`
+    : known && destination;
+  return {
+    to: to.kind === "outside" ? where || destination : [to.label, where].filter(Boolean).join(", "),
+    address: known ? destination : undefined,
+    allowed: steps.every((step) => step.passes),
+    steps,
+  };
+}
+
+export function egressStep({ world, notes }: Context, from: Party, connection: Connection): Step {
+  const exempt = (text: string): Step => ({ step: "egress", passes: true, text });
+  if (from.kind !== "pod") return exempt(`policy does not apply to ${from.label}`);
+  if (connection.source === connection.destination) return exempt("a pod may always reach itself");
+  return policyStep(world, "egress", connection, from, notes);
+}
+
+function ingressStep(
+  { world, notes, routing }: Context,
+  from: Party,
+  to: Party,
+  connection: Connection,
+  hop: Hop,
+): Step {
+  const exempt = (text: string): Step => ({ step: "ingress", passes: true, text });
+  if (to.kind !== "pod") return exempt(`policy does not apply to ${to.label}`);
+  const sameNode = hop.nodeName === to.nodeName;
+  if (!hop.entered && connection.source === connection.destination) return exempt("a pod may always reach itself");
+  if (!hop.entered && from.kind === "node" && sameNode && hop.nodeName) {
+    return exempt("a pod's own node may always reach it");
+  }
+  // Policy comes before masquerading on the node that does it, so only other nodes see the new source.
+  const fromNode = !sameNode && (hop.masquerade || (from.kind === "node" && !hop.entered));
+  const source = fromNode ? sourceTowardPods(world.nodeNamed(hop.nodeName), routing, connection) : connection.source;
+  if (source !== connection.source)
+    notes.add(`Pods on other nodes see traffic from Node ${hop.nodeName} as ${source}.`);
+  return policyStep(world, "ingress", { ...connection, source }, to, notes);
+}
+
+function sourceTowardPods(node: Node | undefined, routing: Setup["routing"], { source }: Connection): Address {
+  const candidates = node && (routing === "vxlan" ? gatewaysOf(node) : node.internalAddresses);
+  return candidates?.find((address) => familyOf(address) === familyOf(source)) ?? source;
+}
+
+function routeStep(
+  { world, datapath, routing }: Context,
+  from: Party,
+  to: Party,
+  destination: Address,
+  hop: Hop,
+): Step {
+  const route = (text: string, passes = true): Step => ({ step: "route", passes, text });
+  const here = hop.nodeName ? `Node ${hop.nodeName}` : "the node";
+  const masqueraded = hop.masquerade || from.kind === "pod" ? ", with the node's address as its source" : "";
+  if (to.kind === "outside") {
+    const router = world.nodeRouting(destination);
+    if (router) return route(`${destination} is in the subnet of Node ${router.name}, but no pod has it`, false);
+    return route(from.kind === "outside" && !hop.entered ? "never enters the cluster" : `leaves ${here}${masqueraded}`);
+  }
+  if (!to.nodeName || !hop.nodeName) return route("routed within a node or between nodes, once both ends have one");
+  const sameNode = to.nodeName === hop.nodeName;
+  if (to.kind === "node") return route(sameNode ? `stays on ${here}` : `from ${here} to Node ${to.nodeName}`);
+  const link = datapath === "ovs" ? "br0" : "the pod's veth";
+  if (sameNode) return route(`stays on ${here}, and is delivered by ${link}`);
+  const peer = world.nodeNamed(to.nodeName);
+  if (peer && peer.podCidrs.length > 0 && !isPlaceholder(destination) && world.nodeRouting(destination) !== peer) {
+    return route(`${destination} is outside the subnet of Node ${peer.name}, so nothing routes it there`, false);
+  }
+  return route(
+    `from ${here} to Node ${to.nodeName} ${routing === "vxlan" ? "through VXLAN" : "by a direct route"}, and is delivered by ${link}`,
+  );
+}
