@@ -28,6 +28,7 @@ import { ActiveRole } from "./role/active-role.ts";
 import { STATUS_COMMAND, YIELD_COMMAND } from "./role/client.ts";
 import { HandOver } from "./role/hand-over.ts";
 import { RequestServer } from "./role/request-server.ts";
+import { roleLockIn } from "./role/role-lock.ts";
 
 /** How long an ADD waits for an agent that is still starting. */
 const ADMISSION_MS = 10_000;
@@ -112,7 +113,7 @@ class Agent {
       },
       stop: () => this.activeRole.stop(),
     };
-    this.handOver = new HandOver(options.runDir, role, log);
+    this.handOver = new HandOver(roleLockIn(options.runDir), role, log);
   }
 
   async run(): Promise<never> {

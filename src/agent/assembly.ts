@@ -12,6 +12,7 @@ import { findUnderlay } from "../datapath/node/underlay.ts";
 import { RoutedPods } from "../datapath/pods/routed-pods.ts";
 import type { Logger } from "../host/log.ts";
 import { readPause } from "../host/pause-file.ts";
+import { deleteConnections } from "../kernel/conntrack.ts";
 import { LinkRemover } from "../kernel/link-remover.ts";
 import { NETLINK_ROUTE, NetlinkSocket } from "../kernel/netlink/socket.ts";
 import { NftInspector } from "../kernel/nftables/inspector.ts";
@@ -85,7 +86,7 @@ export function assemble(
     options.datapath === "ovs" ? new OvsDatapath({ socket, sysctls, dataplane }, reconciler, log) : undefined;
 
   const records = new Records(join(runDir, "attachments"));
-  const allocator = new Allocator(join(stateDir, "addresses.json"), log);
+  const allocator = new Allocator(join(stateDir, "addresses.json"), { deleteConnections }, log);
   const pods = new Pods({
     socket,
     remover,
@@ -119,6 +120,10 @@ export function assemble(
   if (bridge) reconciler.add(switchStep(bridge, nodes, pods, dataplane));
   reconciler.add(cniFilesStep(options, bridge ? ["forwarding", "switch"] : ["forwarding"]));
   addFeatures(features, options, bridge);
+  const writer = new Writer(
+    { socket, reconciler, ruleset, ruleMemory, dataplane, features, pods, discovery, bridge },
+    hooks,
+  );
 
   return {
     reconciler,
@@ -127,12 +132,13 @@ export function assemble(
     pods,
     allocator,
     pauseEnd,
-    writer: new Writer(
-      { socket, reconciler, ruleset, ruleMemory, dataplane, features, pods, discovery, bridge },
-      hooks,
-    ),
+    writer,
     deferred: new DeferredDeletes(join(runDir, "pending"), pods),
-    checks: new HostChecks(options, { nodes, socket, sysctls, inspector }, metrics),
+    checks: new HostChecks(
+      options,
+      { nodes, socket, sysctls, inspector, foreignCommits: () => writer.foreignCommits },
+      metrics,
+    ),
     ovsDatapathType: bridge?.variant,
     obstacle() {
       try {

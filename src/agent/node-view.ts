@@ -81,6 +81,10 @@ export class NodeView {
     return this.plan;
   }
 
+  isDown(name: string): boolean {
+    return this.nodes.get(name)?.ready === false;
+  }
+
   pauseAnnotation(): Date | undefined {
     return parsePauseTime(this.nodes.get(this.options.nodeName)?.annotations[PAUSE_ANNOTATION]);
   }

@@ -13,7 +13,7 @@ import { NFT_MSG_DELTABLE, TABLE, Transaction } from "../kernel/nftables/protoco
 import { readTable } from "../kernel/nftables/reader.ts";
 import { CRASH_RECORD, UNFINISHED_CRASH_RECORD } from "./checks/crash-record.ts";
 import { requirePrivileges } from "./checks/privileges.ts";
-import { LOCK_NAME } from "./role/hand-over.ts";
+import { LOCK_NAME } from "./role/role-lock.ts";
 
 const RUN_FILES = [
   SOCKET_NAME,

@@ -1,6 +1,6 @@
 import { readIfPresent, replaceFile } from "../host/files.ts";
 import type { Logger } from "../host/log.ts";
-import { type Connection, deleteConnections } from "../kernel/conntrack.ts";
+import type { Connection, deleteConnections } from "../kernel/conntrack.ts";
 import { type Address, type Cidr, contains } from "../model/address.ts";
 import type { Problem } from "../model/causes/index.ts";
 import { errorMessage, ProblemError } from "../model/errors.ts";
@@ -21,17 +21,17 @@ const addressesOf = ({ original, reply }: Connection): Address[] => [
 export class Allocator {
   private pools: AddressPool[] = [];
   private readonly used = new Set<Address>();
-  /** Free addresses that may still have connections. */
-  private readonly unswept = new Set<Address>();
-  /** Likewise, but found at start-up. They may be another plugin's live pods, so they are swept only when taken. */
+  /** Free addresses that may still have connections. Each release is a new object, so a sweep can tell a later one. */
+  private readonly unswept = new Map<Address, object>();
+  /** Free addresses that had connections at start-up. They may be another plugin's live pods, so they are swept only when taken. */
   private readonly inherited = new Set<Address>();
-  private sweeping: Promise<void> = Promise.resolve();
   private timer: NodeJS.Timeout | undefined;
   private survey: Promise<unknown> | undefined;
 
   constructor(
     /** The order of reuse. It is only advice: which addresses are free is never read from it. */
     private readonly historyPath: string,
+    private readonly conntrack: { readonly deleteConnections: typeof deleteConnections },
     private readonly log: Logger,
   ) {}
 
@@ -64,7 +64,7 @@ export class Allocator {
   release(addresses: readonly Address[]): void {
     for (const address of addresses) {
       this.used.delete(address);
-      this.unswept.add(address);
+      this.unswept.set(address, {});
       for (const pool of this.pools) pool.release(address);
     }
     this.sweepSoon();
@@ -81,9 +81,9 @@ export class Allocator {
     });
     const addresses = taken.map(({ address }) => address);
     this.hold(addresses);
-    for (const address of addresses) if (this.inherited.delete(address)) this.unswept.add(address);
+    for (const address of addresses) if (this.inherited.delete(address)) this.unswept.set(address, {});
     try {
-      if (addresses.some((address) => this.unswept.has(address))) await this.sweep();
+      if (addresses.some((address) => this.unswept.has(address))) await this.sweep({ urgent: true });
     } catch (error) {
       this.release(addresses);
       throw error;
@@ -105,15 +105,16 @@ export class Allocator {
       }));
   }
 
-  /** The last agent may have died before its sweep. */
+  /** Finds the free addresses that still have connections, since the last agent may have died before its sweep. */
   private surveyed(): Promise<unknown> {
-    this.survey ??= deleteConnections((connection) => {
+    const note = (connection: Connection): false => {
       for (const address of addressesOf(connection)) {
         if (!this.used.has(address) && this.pools.some(({ subnet }) => contains(subnet, address)))
           this.inherited.add(address);
       }
       return false;
-    }).catch((error: unknown) => {
+    };
+    this.survey ??= this.conntrack.deleteConnections(note, { urgent: true }).catch((error: unknown) => {
       this.survey = undefined;
       throw error;
     });
@@ -124,19 +125,20 @@ export class Allocator {
     this.timer ??= setTimeout(() => {
       this.timer = undefined;
       this.saveHistory();
-      this.sweep().catch((error: unknown) => this.log.warn(`Cannot clear old connections: ${errorMessage(error)}`));
+      this.sweep({ urgent: false }).catch((error: unknown) =>
+        this.log.warn(`Cannot clear old connections: ${errorMessage(error)}`),
+      );
     }, SWEEP_DELAY_MS);
   }
 
-  private sweep(): Promise<void> {
-    const run = async (): Promise<void> => {
-      const batch = new Set(this.unswept);
-      if (batch.size === 0) return;
-      await deleteConnections((connection) => addressesOf(connection).some((address) => batch.has(address)));
-      for (const address of batch) this.unswept.delete(address);
-    };
-    this.sweeping = this.sweeping.then(run, run);
-    return this.sweeping;
+  private async sweep(options: { urgent: boolean }): Promise<void> {
+    const batch = new Map(this.unswept);
+    if (batch.size === 0) return;
+    // A walk can start long after it was asked for. By then another may have cleared the address for a new pod.
+    const isStale = (address: Address): boolean =>
+      batch.has(address) && batch.get(address) === this.unswept.get(address);
+    await this.conntrack.deleteConnections((connection) => addressesOf(connection).some(isStale), options);
+    for (const address of batch.keys()) if (isStale(address)) this.unswept.delete(address);
   }
 
   private openPool(subnet: Cidr): AddressPool {

@@ -1,4 +1,4 @@
-import { SerialQueue } from "../host/serial-queue.ts";
+import { SharedSweep } from "../host/shared-sweep.ts";
 import { type Address, fromBytes } from "../model/address.ts";
 import { errorCode } from "../model/errors.ts";
 import { Attributes, message, NLA_F_NESTED, NLM_F_DUMP, Writer } from "./netlink/message.ts";
@@ -37,17 +37,16 @@ export interface Connection {
 
 // Kept open: closing a netfilter socket can wait for an RCU grace period.
 let socket: NetlinkSocket | undefined;
-const queue = new SerialQueue();
+const sweeper = new SharedSweep<Connection>((shouldDelete) => {
+  socket ??= new NetlinkSocket(NETLINK_NETFILTER);
+  return sweep(socket, shouldDelete);
+});
 
-/** Walks the whole table in the background, and gives how many entries it deleted. Calls take turns. */
-export function deleteConnections(shouldDelete: (connection: Connection) => boolean): Promise<number> {
-  return queue.run(() => {
-    socket ??= new NetlinkSocket(NETLINK_NETFILTER);
-    return sweep(socket, shouldDelete);
-  });
-}
+/** Walks the whole table in the background, and gives how many entries matched. Calls share walks, which are paced. */
+export const deleteConnections: SharedSweep<Connection>["request"] = (shouldDelete, options) =>
+  sweeper.request(shouldDelete, options);
 
-async function sweep(through: NetlinkSocket, shouldDelete: (connection: Connection) => boolean): Promise<number> {
+async function sweep(through: NetlinkSocket, shouldDelete: (connection: Connection) => boolean): Promise<void> {
   const deletions = await through.dumpInBackground(
     "list connections",
     message(messageType(IPCTNL_MSG_CT_GET), NLM_F_DUMP, new Uint8Array(4)),
@@ -63,7 +62,6 @@ async function sweep(through: NetlinkSocket, shouldDelete: (connection: Connecti
       if (errorCode(error) !== "ENOENT") throw error;
     });
   }
-  return deletions.length;
 }
 
 function decode(entry: Attributes): Connection | undefined {

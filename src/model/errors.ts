@@ -42,3 +42,6 @@ export function asProblem(error: unknown): Problem {
       return { cause: "reconcile-failed", detail };
   }
 }
+
+/** Something could not be read just now. That says nothing about whether it is valid. */
+export class UnavailableError extends Error {}

@@ -30,6 +30,8 @@ export interface Node {
   readonly externalAddresses: readonly Address[];
   /** Being deleted, or tainted `ToBeDeletedByClusterAutoscaler`. */
   readonly leaving: boolean;
+  /** Absent when it has no Ready condition, as in a folder of manifests. */
+  readonly ready?: boolean | undefined;
   /** Milliseconds since 1970; 0 when unknown. */
   readonly created: number;
 }

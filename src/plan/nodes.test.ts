@@ -1,4 +1,6 @@
+import fc from "fast-check";
 import { expect, test } from "vitest";
+import { cidrOf } from "../model/address.ts";
 import { planNodes } from "./nodes.ts";
 
 const node = (name, podCidrs, internalAddresses, more = {}) => ({
@@ -16,22 +18,69 @@ const node = (name, podCidrs, internalAddresses, more = {}) => ({
 });
 const own = node("own", ["10.0.1.0/24"], ["192.0.2.1", "192.0.2.9", "2001:db8::1"]);
 
-test("of two nodes with overlapping subnets, this one stands, and otherwise the newer", () => {
-  const { peers, problems } = planNodes(
-    [
-      node("thief", ["10.0.0.0/23"], ["192.0.2.2"], { created: 9 }),
-      node("old", ["10.0.2.0/24"], ["192.0.2.3"], { created: 1 }),
-      node("new", ["10.0.2.0/25"], ["192.0.2.4"], { created: 2 }),
-      node("waiting", [], ["192.0.2.5"]),
-      own,
-    ],
-    "own",
+const healthy = (count) =>
+  Array.from({ length: count }, (_, n) =>
+    node(`node${n}`, [`10.244.${n}.0/24`], [`192.0.2.${n + 1}`], { ready: true, created: n }),
   );
-  expect(peers.map(({ name }) => name)).toEqual(["new"]);
-  expect(problems.map(({ cause, detail }) => [cause, detail.split(" ")[1]])).toEqual([
-    ["subnet-mismatch", "thief"],
-    ["subnet-mismatch", "old"],
-  ]);
+const routed = (nodes, name) => planNodes(nodes, name).peers.map((peer) => peer.name);
+
+test.each([
+  ["a /16 that covers the others", ["10.244.0.0/16"], ["192.0.2.99"]],
+  ["a /23 that covers one other", ["10.244.2.0/23"], ["192.0.2.99"]],
+  ["half of another's subnet", ["10.244.1.128/25"], ["192.0.2.99"]],
+  ["another's very subnet", ["10.244.1.0/24"], ["192.0.2.99"]],
+  ["an address in another's subnet", ["10.244.9.0/24"], ["10.244.1.7"]],
+  ["an address in its own subnet", ["10.244.9.0/24"], ["10.244.9.1"]],
+  ["the nodes' network as its subnet", ["192.0.2.0/24"], ["198.51.100.1"]],
+  ["a subnet around one node's address", ["192.0.2.0/31"], ["192.0.2.99"]],
+  ["every address as its subnet", ["0.0.0.0/0"], ["192.0.2.99"]],
+])("a new Node with %s is left out, and costs no other its routes or its condition", (_, subnets, addresses) => {
+  const nodes = [...healthy(3), node("wrong", subnets, addresses, { ready: true, created: 9 })];
+  for (const { name } of healthy(3)) {
+    const { local, peers, problems } = planNodes(nodes, name);
+    expect([local?.name, peers.map((peer) => peer.name)]).toEqual([name, routed(healthy(3), name)]);
+    expect(problems).toEqual([
+      { cause: "subnet-mismatch", scope: "cluster", detail: expect.stringMatching(/^Node wrong is left out/) },
+    ]);
+  }
+  expect(planNodes(nodes, "wrong").problems).toContainEqual(expect.objectContaining({ scope: "node" }));
+});
+
+test("whatever subnet one new Node has, or whatever address in the pods' range, the others keep their routes", () => {
+  const octets = (...ranges) => fc.tuple(...ranges.map(([min, max]) => fc.integer({ min, max })));
+  const inPodRange = octets([0, 9], [0, 255]).map(([third, fourth]) => `10.244.${third}.${fourth}`);
+  const anywhere = fc.oneof(
+    inPodRange,
+    fc.nat(15).map((host) => `192.0.2.${host}`),
+  );
+  const subnet = fc
+    .tuple(anywhere, fc.integer({ min: 0, max: 30 }))
+    .map(([address, length]) => cidrOf(address, length));
+  const wrong = fc.oneof(
+    subnet.map((cidr) => node("wrong", [cidr], ["192.0.2.99"], { ready: true, created: 99 })),
+    inPodRange.map((address) => node("wrong", ["10.244.99.0/24"], [address], { ready: true, created: 99 })),
+  );
+  const keepsRoutes = fc.property(fc.integer({ min: 2, max: 8 }), wrong, (count, added) => {
+    for (const { name } of healthy(count)) {
+      const { local, peers } = planNodes([added, ...healthy(count)], name);
+      expect(local?.name).toBe(name);
+      expect(peers.map((peer) => peer.name)).toEqual(expect.arrayContaining(routed(healthy(count), name)));
+    }
+  });
+  fc.assert(keepsRoutes, { seed: 13, numRuns: 500 });
+});
+
+test.each([
+  ["the one that is Ready", { ready: true }, { ready: false }, "old"],
+  ["the one that is Ready, though it is newer", { ready: false }, { ready: true }, "new"],
+  ["the newer, if neither is Ready", {}, {}, "new"],
+])("of two Nodes with one subnet, peers route to %s", (_, older, newer, winner) => {
+  const old = node("old", ["10.0.2.0/24"], ["192.0.2.3"], { created: 1, ...older });
+  const recent = node("new", ["10.0.2.0/24"], ["192.0.2.4"], { created: 2, ...newer });
+  const waiting = node("waiting", [], ["192.0.2.5"]);
+  expect(routed([own, old, recent, waiting], "own")).toEqual([winner]);
+  // Each of the two goes on serving its own pods.
+  for (const name of ["old", "new"]) expect(planNodes([own, old, recent], name).local?.name).toBe(name);
 });
 
 test("the tunnel address is the flag's, then the annotation's, then the first InternalIP, family by family", () => {

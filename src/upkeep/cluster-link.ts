@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { type ApiClient, resourcePath } from "../cluster/api-client.ts";
+import { configMapReader } from "../cluster/config-maps.ts";
 import { NodeReporter } from "../cluster/node-reporter.ts";
 import { openSource } from "../cluster/open.ts";
 import { CONFIG_MAPS, NODE_CONFIGS, ROLLOUT_NODES } from "../cluster/resources/node-configs.ts";
@@ -91,7 +92,7 @@ export class ClusterLink implements Coordinator {
   }
 
   readonly readConfigMap: ConfigMapReader = async (namespace, name) =>
-    this.opened?.source.refresh(CONFIG_MAPS, `${namespace}/${name}`);
+    this.opened && configMapReader(this.opened.source)(namespace, name);
 
   grant(): ConfigGrant | undefined {
     return this.options.manifests ? undefined : readGrant(this.annotations);

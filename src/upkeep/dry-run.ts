@@ -2,9 +2,9 @@ import { createLogger } from "../host/log.ts";
 import { waitFor } from "../host/wait.ts";
 import { UsageError } from "../model/errors.ts";
 import { ClusterLink } from "./cluster-link.ts";
+import { gatherDesired } from "./config/desired.ts";
 import { Disk } from "./config/disk.ts";
-import { formatPreviews, previewWishes } from "./config/preview.ts";
-import { gatherWishes } from "./config/wishes.ts";
+import { formatPreviews, previewDesired } from "./config/preview.ts";
 import { HostRoot } from "./host-root.ts";
 import type { UpkeepOptions } from "./options.ts";
 import { Store } from "./state.ts";
@@ -25,14 +25,16 @@ export async function dryRun(options: UpkeepOptions): Promise<number> {
     const problems = link.problems().map(({ detail }) => detail);
     if (problems.length > 0) throw new UsageError(problems.join("\n"));
 
-    const wishes = await gatherWishes({
+    const wantedConfigs = await gatherDesired({
       view: link.view(),
       grant: undefined,
       state,
       disk,
       readConfigMap: link.readConfigMap,
     });
-    const configs = previewWishes(wishes, state, disk);
+    const unread = wantedConfigs.flatMap(({ waiting }) => waiting ?? []);
+    if (unread.length > 0) throw new UsageError(unread.join("\n"));
+    const configs = previewDesired(wantedConfigs, state, disk);
     console.log(options.json ? JSON.stringify({ schemaVersion: 1, configs }, undefined, 2) : formatPreviews(configs));
     return configs.some(({ refused }) => refused) ? 1 : 0;
   } finally {

@@ -129,10 +129,16 @@ test("a server that keeps ending watches is asked less and less often", async ()
   expect(performance.now() - began).toBeGreaterThan((40 + 80 + 160 + 320) / 2);
 });
 
-test("an optional kind counts as empty until the server has it", async () => {
-  const { next, events, started, causes } = await open({}, { ...PODS, optional: true });
+test.each([
+  ["its definition appears", (watch) => watch.emit("ADDED", {})],
+  ["a poll finds it, if definitions may not be watched", (watch) => watch.reply(403)],
+])("an optional kind counts as empty until %s", async (_, answer) => {
+  const { next, events, started, causes } = await open({}, { ...PODS, apiVersion: "example.org/v1", optional: true });
   (await next()).reply(404);
   await started;
+  const watch = await next();
+  expect(watch.query).toMatchObject({ watch: "true", fieldSelector: "metadata.name=pods.example.org" });
+  answer(watch);
   expect(causes()).toEqual([]);
   (await next()).reply(200, list(10, [pod("a", 5)]));
   await expect.poll(() => events).toEqual(["n/a=one"]);

@@ -9,13 +9,15 @@ import { gatewayOf, type Peer } from "../../plan/nodes.ts";
 const SAMPLE_SIZE = 5;
 const TIMEOUT_MS = 1000;
 const SMALL_PACKET = 84;
-/** One lost packet, or a peer whose agent is just starting, is no news. */
+/** So that one lost packet, or a peer whose agent is just starting, is not reported. */
 const MISSES_TO_REPORT = 3;
 
-/** The nodes that follow this one by name, so each node is probed by a few others however large the cluster is. */
-export function samplePeers(ownName: string, peers: readonly Peer[]): Peer[] {
-  const sorted = peers.toSorted((a, b) => +(a.name < ownName) - +(b.name < ownName) || compareText(a.name, b.name));
-  return sorted.slice(0, SAMPLE_SIZE);
+export interface ProbeTargets {
+  readonly local: LocalNode;
+  readonly peers: readonly Peer[];
+  readonly mtu: number;
+  /** Its Node is not Ready, so its silence says nothing about this node. */
+  isDown(name: string): boolean;
 }
 
 interface Result {
@@ -25,10 +27,14 @@ interface Result {
 
 /** Pings a few peers' gateways through the pod network, at full size. */
 export class PeerProbes {
+  /** Only for peers that should answer. */
   private results = new Map<string, Result>();
   private readonly reachable: Gauge;
 
-  constructor(registry: Registry) {
+  constructor(
+    registry: Registry,
+    private readonly probe: typeof findFault = findFault,
+  ) {
     this.reachable = new Gauge({
       name: "holdfast_peer_reachable",
       help: "1 if the latest full-size probe of this peer was answered. Each node probes up to five.",
@@ -37,24 +43,35 @@ export class PeerProbes {
     });
   }
 
-  async run(local: LocalNode, peers: readonly Peer[], mtu: number): Promise<void> {
-    const probes = samplePeers(local.name, peers).map(async (peer): Promise<[string, Result]> => {
-      const faults = await Promise.all(
-        local.subnets.map((own) => {
-          const theirs = peer.subnets.find((subnet) => familyOf(subnet) === familyOf(own));
-          return theirs && findFault(gatewayOf(own), gatewayOf(theirs), mtu);
-        }),
-      );
-      const fault = faults.find(Boolean);
-      return [peer.name, { fault, misses: fault ? (this.results.get(peer.name)?.misses ?? 0) + 1 : 0 }];
-    });
-    this.results = new Map(await Promise.all(probes));
+  async run(targets: ProbeTargets): Promise<void> {
+    const { local, peers, isDown } = targets;
+    // The nodes that follow this one by name, so each node is probed by a few others however large the cluster is.
+    const ring = peers.toSorted(
+      (a, b) => +(a.name < local.name) - +(b.name < local.name) || compareText(a.name, b.name),
+    );
+    const sampled = await this.probeEach(ring.slice(0, SAMPLE_SIZE), targets);
     this.reachable.reset();
-    for (const [peer, { fault }] of this.results) this.reachable.set({ peer }, fault ? 0 : 1);
+    for (const [peer, { fault }] of sampled) this.reachable.set({ peer }, fault ? 0 : 1);
+
+    const results = sampled.filter(([name]) => !isDown(name));
+    if (results.every(([, { fault }]) => fault)) {
+      // Nodes with neighbouring names often share a rack, and fail together. So ask some from all over the cluster.
+      const rest = ring.slice(SAMPLE_SIZE).filter(({ name }) => !isDown(name));
+      const step = Math.ceil(rest.length / SAMPLE_SIZE);
+      results.push(
+        ...(await this.probeEach(
+          rest.toReversed().filter((_, index) => index % step === 0),
+          targets,
+        )),
+      );
+    }
+    this.results = new Map(results);
   }
 
-  get doubtful(): boolean {
-    return [...this.results.values()].some(({ misses }) => misses > 0 && misses < MISSES_TO_REPORT);
+  /** A peer has begun to miss probes, or this node seems cut off, so the next round should not wait. */
+  get unsettled(): boolean {
+    const missing = [...this.results.values()].some(({ misses }) => misses > 0 && misses < MISSES_TO_REPORT);
+    return missing || this.problems().length > 0;
   }
 
   /** One silent peer among several is that peer's problem. It is this node's when none answers. */
@@ -62,6 +79,20 @@ export class PeerProbes {
     const results = [...this.results];
     if (!results.every(([, { misses }]) => misses >= MISSES_TO_REPORT)) return [];
     return results.map(([peer, { fault }]) => ({ cause: "peer-unreachable", detail: `Node ${peer} ${fault}` }));
+  }
+
+  private probeEach(peers: readonly Peer[], { local, mtu }: ProbeTargets): Promise<[string, Result][]> {
+    const probes = peers.map(async (peer): Promise<[string, Result]> => {
+      const faults = await Promise.all(
+        local.subnets.map((own) => {
+          const theirs = peer.subnets.find((subnet) => familyOf(subnet) === familyOf(own));
+          return theirs && this.probe(gatewayOf(own), gatewayOf(theirs), mtu);
+        }),
+      );
+      const fault = faults.find(Boolean);
+      return [peer.name, { fault, misses: fault ? (this.results.get(peer.name)?.misses ?? 0) + 1 : 0 }];
+    });
+    return Promise.all(probes);
   }
 }
 

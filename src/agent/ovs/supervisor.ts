@@ -12,6 +12,7 @@ import { findProgram } from "../../host/programs.ts";
 import { waitFor } from "../../host/wait.ts";
 import { errorMessage, UsageError } from "../../model/errors.ts";
 import { HandOver, type Role } from "../role/hand-over.ts";
+import { roleLockIn } from "../role/role-lock.ts";
 import { PortSockets } from "./port-sockets.ts";
 
 const PROGRAMS = ["ovsdb-tool", "ovsdb-server", "ovs-vswitchd"];
@@ -37,7 +38,7 @@ export async function superviseOvs(probeSocket: string | undefined): Promise<nev
       handOver.requestYield();
     }),
   );
-  const handOver = new HandOver(meetingPlace, role, log);
+  const handOver = new HandOver(roleLockIn(meetingPlace), role, log);
   // A pod that stands by stays Ready, or Kubernetes would delete it before its successor has proved itself.
   if (probeSocket) await listenLocally(probeSocket, (socket) => socket.resume().end(role.hasServed ? "ready" : "live"));
   process.once("SIGTERM", () => void role.stop().then(() => process.exit(0)));
@@ -66,11 +67,13 @@ class DaemonPair implements Role {
   ) {}
 
   prepared = (): boolean => true;
-  programmed = (): boolean => this.serving;
+  ready = (): boolean => this.serving;
   failure = (): string | undefined => this.lastFailure;
 
   async start(): Promise<void> {
-    [this.term, this.serving, this.lastFailure] = [new AbortController(), false, undefined];
+    this.term = new AbortController();
+    this.serving = false;
+    this.lastFailure = undefined;
     this.listener = await this.listenForSuccessor();
     this.running = this.keepRunning(this.term.signal);
   }

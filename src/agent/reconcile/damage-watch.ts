@@ -8,7 +8,7 @@ import type { RulesetStep } from "./steps/ruleset.ts";
 export function watchForDamage(
   reconciler: Reconciler,
   ruleset: RulesetStep,
-  repaired: (repair: Problem) => void,
+  { repaired, foreignCommit }: { repaired(repair: Problem): void; foreignCommit(): void },
 ): Disposable {
   let edited = false;
   const missed = (source: string): void =>
@@ -30,8 +30,10 @@ export function watchForDamage(
       committed(culprit) {
         if (edited) ruleset.noteCulprit(culprit);
         edited = false;
+        foreignCommit();
       },
       overflow() {
+        foreignCommit();
         // A flush of a large table always overflows. That is reported as damage to the ruleset instead.
         if (!edited) missed("nftables");
         ruleset.noteEdit(undefined);

@@ -25,6 +25,8 @@ export interface WriterParts {
 
 /** Starts and stops everything that writes to the kernel. */
 export class Writer {
+  /** Rises whenever another program may have changed nftables. */
+  foreignCommits = 0;
   private damageWatch: Disposable | undefined;
 
   constructor(
@@ -37,7 +39,11 @@ export class Writer {
     const { reconciler, ruleset, ruleMemory, discovery } = this.parts;
     ruleMemory.load();
     // Listen before reading, so that no change falls between the two.
-    this.damageWatch = watchForDamage(reconciler, ruleset, this.hooks.repaired);
+    this.damageWatch = watchForDamage(reconciler, ruleset, {
+      repaired: this.hooks.repaired,
+      foreignCommit: () => this.foreignCommits++,
+    });
+    this.foreignCommits++;
     await discovery.run();
   }
 

@@ -5,6 +5,7 @@ import type { ObjectKey } from "../../model/objects.ts";
 import { type ApiClient, ApiError, DeadlineError, hasStatus, resourcePath } from "../api-client.ts";
 import { Field, FieldError } from "../resources/field.ts";
 import { keyOf, type Store } from "../store.ts";
+import { waitForKind, watchSeconds } from "./absent-kind.ts";
 
 export const DEFAULT_TIMING = {
   /** For one page of a list, and for a watch to open. */
@@ -16,7 +17,7 @@ export const DEFAULT_TIMING = {
   unreachableRetryMs: 4000,
   /** The longest wait for one that refuses, and may be overloaded. */
   refusedRetryMs: 30_000,
-  /** How often to look for an optional kind that the server does not have. */
+  /** How often to look for an optional kind that the server does not have, if its definition cannot be watched. */
   absentKindMs: 30_000,
 };
 export type Timing = typeof DEFAULT_TIMING;
@@ -62,6 +63,7 @@ export class Reflector<T> {
   /** Runs until the signal fires. */
   async run(onListed: () => void, onFailure: (error: unknown) => void): Promise<void> {
     let failures = 0;
+    let absences = 0;
     while (!this.signal.aborted) {
       let began = Number.POSITIVE_INFINITY;
       let longestWait = this.timing.unreachableRetryMs;
@@ -71,9 +73,10 @@ export class Reflector<T> {
           this.failure = undefined;
           onListed();
           if (!served) {
-            await this.pause(this.timing.absentKindMs);
+            await waitForKind(this.client, this.store.resource, ++absences, this.timing, this.signal);
             continue;
           }
+          absences = 0;
         }
         await this.watch(() => {
           began = performance.now();
@@ -175,8 +178,7 @@ export class Reflector<T> {
       watch: true,
       resourceVersion: this.version,
       allowWatchBookmarks: true,
-      // Spread out, so that a fleet does not reconnect all at once.
-      timeoutSeconds: 300 + Math.floor(Math.random() * 300),
+      timeoutSeconds: watchSeconds(),
       fieldSelector: this.fieldSelector,
     };
     const { requestMs: timeoutMs, silenceMs } = this.timing;

@@ -21,6 +21,12 @@ export const NODES: Resource<Node> = {
         .get("addresses")
         .list((entry) => (entry.get("type").value === type ? entry.get("address").tolerant(address) : undefined));
     const taints = spec.get("taints").list((taint) => taint.get("key").value);
+    const [ready] = root
+      .get("status")
+      .get("conditions")
+      .list((condition) =>
+        condition.get("type").value === "Ready" ? condition.get("status").value === "True" : undefined,
+      );
     return {
       name: dnsName(metadata.get("name")),
       uid: uid(metadata.get("uid")),
@@ -30,6 +36,7 @@ export const NODES: Resource<Node> = {
       internalAddresses: addresses("InternalIP"),
       externalAddresses: addresses("ExternalIP"),
       leaving: metadata.get("deletionTimestamp").present || taints.includes("ToBeDeletedByClusterAutoscaler"),
+      ready,
       created: timestamp(metadata.get("creationTimestamp")),
     };
   },

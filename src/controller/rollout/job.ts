@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { resourcePath } from "../../cluster/api-client.ts";
-import { CONFIG_MAPS, NODE_CONFIGS, ROLLOUT_NODES } from "../../cluster/resources/node-configs.ts";
+import { configMapReader } from "../../cluster/config-maps.ts";
+import { NODE_CONFIGS, ROLLOUT_NODES } from "../../cluster/resources/node-configs.ts";
 import { type ConfigGrant, changesAnnotations, grantAnnotations, readGrant } from "../../model/config-progress.ts";
-import { errorMessage } from "../../model/errors.ts";
+import { errorMessage, UnavailableError } from "../../model/errors.ts";
 import { type NodeConfig, renderRevision } from "../../model/node-config.ts";
 import type { Job, JobContext } from "../job.ts";
 import { Member } from "./members.ts";
@@ -13,6 +14,8 @@ interface Rendered {
   readonly config: NodeConfig;
   readonly revision?: string;
   readonly fault?: string;
+  /** A ConfigMap could not be read. Its rollout stands still, and its status stays as it is. */
+  readonly unavailable?: true;
 }
 
 /** Lets nodes take new revisions, a few at a time, and keeps each NodeConfig's status. */
@@ -47,7 +50,8 @@ export const rolloutJob: Job = (context) => {
         .catch((error) => log.warn(`Cannot annotate node ${name}: ${errorMessage(error)}`));
     }
 
-    for (const { config, fault } of rendered) {
+    for (const { config, fault, unavailable } of rendered) {
+      if (unavailable) continue;
       const rollout = rollouts.find((candidate) => candidate.config.name === config.name);
       const status = rollout && { ...rolloutStatus(rollout, fault), observedGeneration: config.generation };
       if (!status || isDeepStrictEqual(written.get(config.name), [config.uid, status])) continue;
@@ -59,15 +63,15 @@ export const rolloutJob: Job = (context) => {
   };
 };
 
-async function render(config: NodeConfig, { source }: JobContext): Promise<Rendered> {
+async function render(config: NodeConfig, { source, log }: JobContext): Promise<Rendered> {
   if (!config.spec) return { config, fault: config.invalid };
   try {
-    const { id } = await renderRevision(config.spec, (namespace, name) =>
-      source.refresh(CONFIG_MAPS, `${namespace}/${name}`),
-    );
+    const { id } = await renderRevision(config.spec, configMapReader(source));
     return { config, revision: id };
   } catch (error) {
-    return { config, fault: errorMessage(error) };
+    if (!(error instanceof UnavailableError)) return { config, fault: errorMessage(error) };
+    log.warn(`NodeConfig ${config.name} waits: ${error.message}`);
+    return { config, unavailable: true };
   }
 }
 

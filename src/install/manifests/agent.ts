@@ -1,6 +1,17 @@
+import { SERVICE_CIDRS } from "../../cluster/resources/index.ts";
+import { CLUSTER_NETWORKS, HOST_SUBNETS, NET_NAMESPACES } from "../../cluster/resources/sdn.ts";
 import { DEFAULT_CONFIG_VERSION } from "../../model/cni-version.ts";
 import { AGENT_NAME, type InstallSettings, NAMESPACE } from "../settings.ts";
-import { access, type KubernetesObject, metadata, REPORTING_RULES, type Rule, rule, selectorLabels } from "./common.ts";
+import {
+  access,
+  type KubernetesObject,
+  metadata,
+  REPORTING_RULES,
+  type Rule,
+  rule,
+  selectorLabels,
+  watchDefinitions,
+} from "./common.ts";
 import { type HostFolder, OVS_FOLDER, surgingDaemonSet } from "./surging.ts";
 
 const METRICS_PORT = 9101;
@@ -24,6 +35,7 @@ function rules({ services }: InstallSettings): Rule[] {
     rule("networking.k8s.io", ["networkpolicies"], follow),
     // Without the right to ask, the agent could not tell that these kinds are absent.
     rule("network.openshift.io", ["clusternetworks", "hostsubnets", "netnamespaces"], ["get", ...follow]),
+    watchDefinitions(CLUSTER_NETWORKS, HOST_SUBNETS, NET_NAMESPACES, SERVICE_CIDRS),
     ...(services ? forServices : []),
     ...REPORTING_RULES.everywhere,
   ];

@@ -1,4 +1,7 @@
 /** Pieces that the objects of every part share. */
+
+import { definitionName } from "../../cluster/api/absent-kind.ts";
+import type { Resource } from "../../cluster/source.ts";
 import { type InstallSettings, NAMESPACE } from "../settings.ts";
 
 export interface KubernetesObject {
@@ -21,6 +24,12 @@ export const rule = (group: string, resources: readonly string[], verbs: readonl
   apiGroups: [group],
   resources,
   verbs,
+});
+
+/** Lets a program learn that one of these kinds has been defined, without polling. */
+export const watchDefinitions = (...kinds: readonly Resource<unknown>[]): Rule => ({
+  ...rule("apiextensions.k8s.io", ["customresourcedefinitions"], ["watch"]),
+  resourceNames: kinds.map(definitionName),
 });
 
 export const selectorLabels = (name: string): Record<string, string> => ({ "app.kubernetes.io/name": name });

@@ -1,9 +1,9 @@
 import type { Problem } from "../../model/causes/index.ts";
 import { errorMessage } from "../../model/errors.ts";
 import type { Change, State } from "../state.ts";
+import type { DesiredConfig } from "./desired.ts";
 import type { Disk } from "./disk.ts";
 import { planChange } from "./plan.ts";
-import type { Wish } from "./wishes.ts";
 
 /** Why a revision is not tried. */
 export interface Objection {
@@ -19,7 +19,7 @@ export interface Choice {
 
 /** The wished revision if it can be tried, and otherwise the one in force, which may have drifted. */
 export function chooseChange(
-  { config, revision: wished, refusal }: Wish,
+  { config, revision: wished, refusal }: DesiredConfig,
   { applied, failed }: Pick<State, "applied" | "failed">,
   disk: Disk,
 ): Choice {

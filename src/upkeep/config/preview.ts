@@ -2,9 +2,9 @@ import { createTwoFilesPatch } from "diff";
 import { printable } from "../../model/text.ts";
 import type { Change, Snapshot, State } from "../state.ts";
 import { chooseChange } from "./choose.ts";
+import type { DesiredConfig } from "./desired.ts";
 import type { Disk } from "./disk.ts";
 import { afterChange, reboots } from "./plan.ts";
-import type { Wish } from "./wishes.ts";
 
 /** What `--dry-run --json` prints for one NodeConfig. */
 export interface Preview {
@@ -17,11 +17,11 @@ export interface Preview {
   readonly reboot: boolean;
 }
 
-export function previewWishes(wishes: readonly Wish[], state: State, disk: Disk): Preview[] {
+export function previewDesired(wantedConfigs: readonly DesiredConfig[], state: State, disk: Disk): Preview[] {
   let { applied } = state;
-  return wishes.flatMap((wish): Preview[] => {
-    const { config } = wish;
-    const { change, objections } = chooseChange(wish, { ...state, applied }, disk);
+  return wantedConfigs.flatMap((wanted): Preview[] => {
+    const { config } = wanted;
+    const { change, objections } = chooseChange(wanted, { ...state, applied }, disk);
     const refused = objections[0]?.reason;
     if (!change) return refused ? [{ config, refused, files: [], restart: [], reboot: false }] : [];
     applied = afterChange(applied, change);

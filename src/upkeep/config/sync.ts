@@ -7,8 +7,8 @@ import type { Change } from "../state.ts";
 import { Applier, type ApplierParts, describeStep } from "./apply.ts";
 import { chooseChange } from "./choose.ts";
 import type { Coordinator } from "./coordinator.ts";
+import { type DesiredConfig, gatherDesired } from "./desired.ts";
 import { disruptions, reboots } from "./plan.ts";
-import { gatherWishes, type Wish } from "./wishes.ts";
 
 export interface SyncParts extends ApplierParts {
   readonly coordinator: Coordinator;
@@ -54,9 +54,9 @@ export class ConfigSync {
     if (store.state.change) return this.carryOn();
 
     const obstacles: Obstacle[] = [];
-    for (const wish of await this.wishes()) {
-      const { config, waiting, lasting } = wish;
-      const { change, objections } = chooseChange(wish, store.state, disk);
+    for (const wanted of await this.desired()) {
+      const { config, waiting, lasting } = wanted;
+      const { change, objections } = chooseChange(wanted, store.state, disk);
       for (const { cause, reason } of objections) {
         const detail = `NodeConfig ${config} ${cause === "config-refused" ? "is refused: " : ""}${reason}`;
         obstacles.push({ config, lasting, problem: { cause, detail } });
@@ -77,10 +77,10 @@ export class ConfigSync {
     return false;
   }
 
-  private wishes(): Promise<Wish[]> {
+  private desired(): Promise<DesiredConfig[]> {
     const { store, coordinator, disk } = this.parts;
     const { readConfigMap } = coordinator;
-    return gatherWishes({
+    return gatherDesired({
       view: coordinator.view(),
       grant: coordinator.grant(),
       state: store.state,
@@ -156,9 +156,9 @@ export class ConfigSync {
   /** A drain can take days. Gives nothing if the change has been withdrawn meanwhile, or needs no reboot any more. */
   private async replan(change: Change): Promise<Change | undefined> {
     const { store, coordinator, disk } = this.parts;
-    const wish = (await this.wishes()).find(({ config }) => config === change.config);
-    if (!coordinator.view() || (wish?.refusal && !wish.lasting)) return change;
-    const fresh = wish && chooseChange(wish, store.state, disk).change;
+    const wanted = (await this.desired()).find(({ config }) => config === change.config);
+    if (!coordinator.view() || (wanted?.refusal && !wanted.lasting)) return change;
+    const fresh = wanted && chooseChange(wanted, store.state, disk).change;
     return fresh?.revision.id === change.revision.id && reboots(fresh) ? fresh : undefined;
   }
 

@@ -37,7 +37,8 @@ export function planPaths(
       const route = { kind: "route", destination, metric: preferredMetric(destination) } as const;
       if (!address || !uplink) {
         const detail = `No route to ${destination}: this node and ${peer.name} do not both have an IPv${family} address`;
-        problems.push({ cause: "peer-unroutable", detail });
+        // If only the peer lacks the address, every node sees the same.
+        problems.push({ cause: "peer-unroutable", scope: uplink ? "cluster" : "node", detail });
       } else if (routing === "direct") {
         objects.push({ ...route, gateway: address, link: uplink.link.name });
       } else {

@@ -15,8 +15,8 @@ import type { PolicyChanges, PolicyPlan } from "../../../plan/policy/plan.ts";
 import { type Tenancy, tenancyOf } from "../../../plan/policy/tenancy.ts";
 import type { Feature, FeatureContext, NodeState } from "../feature.ts";
 
-/** A sweep reads the whole connection table. However fast pods come and go, it takes a twentieth of the time at most. */
-const SWEEP_RATE_LIMIT: RateLimit = (tookMs) => Math.max(250, 20 * tookMs);
+/** Pods come and go all the time in a large cluster, and each sweep reads the whole connection table. */
+const SWEEP_RATE_LIMIT: RateLimit = (tookMs) => Math.min(Math.max(250, 20 * tookMs), 30_000);
 
 /** A second place where policy is enforced, beside nftables. */
 export interface PolicyEnforcer {
@@ -30,6 +30,7 @@ export class PolicyFeature implements Feature {
   private readonly readTenancy: () => Tenancy | undefined;
   private tenancyIsStale = true;
   private vacated = new Set<Address>();
+  private active = false;
   private readonly sweep: BackgroundTask;
 
   constructor(
@@ -71,7 +72,14 @@ export class PolicyFeature implements Feature {
     const changes = this.plan.update();
     this.nftables.render(changes, local.subnets.map(familyOf));
     this.bridge?.renderPolicy(changes);
+    // On standby the active agent sweeps for these, and nothing here would ever empty the set.
+    if (!this.active) this.vacated.clear();
     for (const address of changes.vacated) this.vacated.add(address);
+  }
+
+  setActive(active: boolean): void {
+    this.active = active;
+    this.sweep.setEnabled(active);
   }
 
   committed(): void {

@@ -33,9 +33,10 @@ export class ServicesFeature implements Feature {
   /** Absent when it has to be worked out again. */
   private serviceRanges: readonly Cidr[] | undefined;
   private local: LocalNode | undefined;
+  private active = false;
   private lastUpdated = new Date();
   /** True at first, because anything may have changed while no agent ran. */
-  private flowsInDoubt = true;
+  private flowsMayBeStale = true;
   /** UDP destinations that are no longer served: those rendered, and those whose rules have left the kernel. */
   private readonly withdrawing = new Set<string>();
   private readonly withdrawn = new Set<string>();
@@ -78,10 +79,12 @@ export class ServicesFeature implements Feature {
       this.serviceRanges = serviceRangesOf(this.serviceCidrs.values(), this.networks.get(CLUSTER_NETWORK_NAME));
       this.renderer.setNetworks({ podSubnets: local.subnets, serviceRanges: this.serviceRanges });
     }
+    // On standby the active agent sweeps for these, and nothing here would ever empty the set.
+    if (!this.active) this.withdrawing.clear();
     for (const change of this.planner.update(local)) {
       this.renderer.apply(change);
       if (!mayStrandFlows(change)) continue;
-      this.flowsInDoubt = true;
+      this.flowsMayBeStale = true;
       if (change.before && !change.after) this.withdrawing.add(destinationKey(change.before));
     }
   }
@@ -95,8 +98,8 @@ export class ServicesFeature implements Feature {
     if (this.renderer.takeAffinityChanged()) this.affinitySweep.request();
     for (const key of this.withdrawing) this.withdrawn.add(key);
     this.withdrawing.clear();
-    if (this.flowsInDoubt) this.flowSweep.request();
-    this.flowsInDoubt = false;
+    if (this.flowsMayBeStale) this.flowSweep.request();
+    this.flowsMayBeStale = false;
   }
 
   /** Flows that began while the rules were missing were never translated. */
@@ -105,6 +108,7 @@ export class ServicesFeature implements Feature {
   }
 
   setActive(active: boolean): void {
+    this.active = active;
     if (active) this.progress.resume(performance.now());
     this.health.setActive(active);
     this.flowSweep.setEnabled(active);

@@ -1,5 +1,5 @@
 import type { ConfigGrant } from "../../model/config-progress.ts";
-import { errorMessage } from "../../model/errors.ts";
+import { errorMessage, UnavailableError } from "../../model/errors.ts";
 import {
   type ConfigMapReader,
   NO_REVISION,
@@ -14,7 +14,7 @@ import type { ClusterView } from "./coordinator.ts";
 import type { Disk } from "./disk.ts";
 
 /** What the cluster wants of one config on this node. With no revision, what is applied stays in force. */
-export interface Wish {
+export interface DesiredConfig {
   readonly config: string;
   readonly revision?: Revision;
   readonly refusal?: string;
@@ -23,7 +23,7 @@ export interface Wish {
   readonly waiting?: string;
 }
 
-export interface WishInputs {
+export interface DesiredInputs {
   readonly view: ClusterView | undefined;
   readonly grant: ConfigGrant | undefined;
   readonly state: Pick<State, "applied">;
@@ -32,16 +32,16 @@ export interface WishInputs {
 }
 
 /** In the order to act on them: a config that takes a file over goes before the one that gives it up. */
-export async function gatherWishes(inputs: WishInputs): Promise<Wish[]> {
+export async function gatherDesired(inputs: DesiredInputs): Promise<DesiredConfig[]> {
   const { view, grant, state } = inputs;
-  const wishes = new Map<string, Wish>(state.applied.map(({ config }) => [config, { config }]));
-  if (!view) return [...wishes.values()];
+  const wantedConfigs = new Map<string, DesiredConfig>(state.applied.map(({ config }) => [config, { config }]));
+  if (!view) return [...wantedConfigs.values()];
 
   const selected = new Map<string, NodeConfigSpec>();
   const undecided = new Set<string>();
   for (const { name, spec, invalid } of view.configs) {
     // Whom an invalid config selects is unknown. The controller reports it; without one, every node does.
-    if (!spec && !grant) wishes.set(name, { config: name, refusal: invalid });
+    if (!spec && !grant) wantedConfigs.set(name, { config: name, refusal: invalid });
     if (!spec || (!view.labels && spec.selector.length > 0)) undecided.add(name);
     else if (matches(spec.selector, view.labels ?? {})) selected.set(name, spec);
   }
@@ -49,31 +49,31 @@ export async function gatherWishes(inputs: WishInputs): Promise<Wish[]> {
   const refusals = refusePaths(selected, inputs.disk);
   for (const [config, spec] of selected) {
     const refusal = refusals.get(config);
-    wishes.set(config, refusal ? { config, refusal, lasting: true } : await wishFor(config, spec, inputs));
+    wantedConfigs.set(config, refusal ? { config, refusal, lasting: true } : await desiredOf(config, spec, inputs));
   }
   for (const { config, revision } of state.applied) {
     const unwanted = view.complete && !selected.has(config) && !undecided.has(config);
     if (unwanted && (!grant || grant.desired.get(config) === NO_REVISION)) {
-      wishes.set(config, { config, revision: { ...revision, id: NO_REVISION, files: [] } });
+      wantedConfigs.set(config, { config, revision: { ...revision, id: NO_REVISION, files: [] } });
     }
   }
 
-  const takesOver = ({ config, revision }: Wish): boolean =>
+  const takesOver = ({ config, revision }: DesiredConfig): boolean =>
     state.applied.some(
       (other) =>
         other.config !== config &&
         other.revision.files.some((held) => revision?.files.some(({ path }) => path === held.path)),
     );
-  return [...wishes.values()].sort(
+  return [...wantedConfigs.values()].sort(
     (left, right) => Number(takesOver(right)) - Number(takesOver(left)) || compareText(left.config, right.config),
   );
 }
 
-async function wishFor(
+async function desiredOf(
   config: string,
   spec: NodeConfigSpec,
-  { grant, state, readConfigMap }: WishInputs,
-): Promise<Wish> {
+  { grant, state, readConfigMap }: DesiredInputs,
+): Promise<DesiredConfig> {
   const desired = grant?.desired.get(config);
   const current = state.applied.find((entry) => entry.config === config)?.revision.id ?? NO_REVISION;
   // ConfigMaps are read only on this node's turn, so that idle nodes cost the API server nothing.
@@ -84,12 +84,13 @@ async function wishFor(
     if (!grant || revision.id === desired) return { config, revision };
     return { config, waiting: `NodeConfig ${config} is revision ${revision.id} here, and ${desired} is granted` };
   } catch (error) {
+    if (error instanceof UnavailableError) return { config, waiting: `NodeConfig ${config} waits: ${error.message}` };
     return { config, refusal: errorMessage(error) };
   }
 }
 
 /** Config → why its paths are refused: out of bounds, or claimed twice under any name. */
-function refusePaths(selected: ReadonlyMap<string, NodeConfigSpec>, disk: WishInputs["disk"]): Map<string, string> {
+function refusePaths(selected: ReadonlyMap<string, NodeConfigSpec>, disk: DesiredInputs["disk"]): Map<string, string> {
   const refusals = new Map<string, string>();
   const claimants = new Map<string, string[]>();
   for (const [config, { files }] of selected) {

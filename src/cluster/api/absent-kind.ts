@@ -1,0 +1,44 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { backoffDelay } from "../../model/backoff.ts";
+import type { ApiClient } from "../api-client.ts";
+import type { Resource } from "../source.ts";
+
+const DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
+/** How long a watch stays open. It varies, so that a fleet does not reconnect all at once. */
+export const watchSeconds = (): number => 300 + Math.floor(Math.random() * 300);
+
+/** The name of the CustomResourceDefinition that would add this kind. */
+export const definitionName = ({ plural, apiVersion }: Pick<Resource<unknown>, "plural" | "apiVersion">): string =>
+  `${plural}.${apiVersion.split("/")[0]}`;
+
+/**
+ * Resolves when a kind that the server lacks is worth listing again. Polling from every node would load the server for
+ * ever, so this watches for the kind's definition. A built-in kind comes with a new server, which ends the watch too.
+ * `absences` counts the lists that have found nothing.
+ */
+export async function waitForKind(
+  client: ApiClient,
+  resource: Resource<unknown>,
+  absences: number,
+  timing: { readonly requestMs: number; readonly firstRetryMs: number; readonly absentKindMs: number },
+  signal: AbortSignal,
+): Promise<void> {
+  const defined = new AbortController();
+  const stop = (): void => defined.abort();
+  signal.addEventListener("abort", stop);
+  const timeoutSeconds = watchSeconds();
+  const options = {
+    query: { watch: true, fieldSelector: `metadata.name=${definitionName(resource)}`, timeoutSeconds },
+    timeoutMs: timing.requestMs,
+    silenceMs: timeoutSeconds * 1000 + timing.requestMs,
+    signal: defined.signal,
+  };
+  await client.lines(DEFINITIONS, options, stop).catch(() => undefined);
+  signal.removeEventListener("abort", stop);
+  // A new definition is served after a moment. One that never is, or a watch that is refused, ends in polling.
+  const waitMs = defined.signal.aborted
+    ? backoffDelay({ firstMs: timing.firstRetryMs, maxMs: timing.absentKindMs }, absences)
+    : timing.absentKindMs;
+  await sleep(waitMs, undefined, { signal }).catch(() => undefined);
+}

@@ -1,0 +1,124 @@
+/**
+ * Two Nodes conflict when their subnets overlap, or when one's subnet holds the other's address. Routes for both would
+ * misdeliver packets, so one is left out. The rules here pick the Node that is wrong, so that a healthy one stays routed.
+ */
+import {
+  type Address,
+  bitsOf,
+  type Cidr,
+  cidrOf,
+  contains,
+  familyOf,
+  networkOf,
+  prefixLength,
+  toNumber,
+} from "../model/address.ts";
+import type { Problem } from "../model/causes/index.ts";
+import type { Node } from "../model/objects.ts";
+
+/** What one Node asks its peers to route. */
+export interface Claim {
+  readonly node: Node;
+  readonly subnets: readonly Cidr[];
+  readonly addresses: readonly Address[];
+}
+
+/** `subnet` belongs to `outer`, and holds a subnet or an address of `inner`. */
+type Conflict = { readonly outer: Claim; readonly subnet: Cidr; readonly inner: Claim } & (
+  | { readonly kind: "subnet"; readonly held: Cidr }
+  | { readonly kind: "address"; readonly held: Address }
+);
+
+/** Gives the claims to leave out, and adds a problem for each. */
+export function resolveConflicts(claims: readonly Claim[], ownName: string, problems: Problem[]): Set<Claim> {
+  const conflicts = findConflicts(claims);
+  const rivals = new Map<Claim, Set<Claim>>();
+  for (const { outer, inner } of conflicts) {
+    rivals.set(outer, (rivals.get(outer) ?? new Set<Claim>()).add(inner));
+    rivals.set(inner, (rivals.get(inner) ?? new Set<Claim>()).add(outer));
+  }
+  const rivalsOf = (claim: Claim): number => rivals.get(claim)?.size ?? 0;
+  const worst = ({ outer, inner }: Conflict): number =>
+    outer === inner ? Number.MAX_SAFE_INTEGER : Math.max(rivalsOf(outer), rivalsOf(inner));
+
+  const excluded = new Set<Claim>();
+  for (const conflict of conflicts.sort((left, right) => worst(right) - worst(left))) {
+    const { outer, inner } = conflict;
+    if (excluded.has(outer) || excluded.has(inner)) continue;
+    // One wrong Node can conflict with many healthy ones, and each of those conflicts only with it.
+    const evidence = rivalsOf(outer) - rivalsOf(inner) || strongEvidence(conflict, claims);
+    const blamed = (evidence || weakEvidence(conflict)) >= 0 ? outer : inner;
+    const isOwn = blamed.node.name === ownName;
+    // This node stops only on strong evidence, and never routes away its own address, which it needs to reach the API.
+    const keepsOwn = isOwn && (evidence === 0 || (conflict.kind === "address" && blamed === inner));
+    const loser = keepsOwn ? (blamed === outer ? inner : outer) : blamed;
+    excluded.add(loser);
+    problems.push({ cause: "subnet-mismatch", scope: isOwn ? "node" : "cluster", detail: describe(conflict, loser) });
+  }
+  return excluded;
+}
+
+function findConflicts(claims: readonly Claim[]): Conflict[] {
+  const owners = new Map<Cidr, Claim[]>();
+  for (const claim of claims) {
+    for (const subnet of claim.subnets) owners.set(subnet, [...(owners.get(subnet) ?? []), claim]);
+  }
+  const lengths = [...new Set([...owners.keys()].map(prefixLength))];
+  const holding = (address: Address, longest: number): { outer: Claim; subnet: Cidr }[] =>
+    lengths
+      .filter((length) => length <= longest)
+      .map((length) => cidrOf(address, length))
+      .flatMap((subnet) => (owners.get(subnet) ?? []).map((outer) => ({ outer, subnet })));
+  return claims.flatMap((inner) => [
+    ...inner.subnets.flatMap((held) =>
+      holding(networkOf(held), prefixLength(held))
+        .filter(({ outer }) => outer !== inner)
+        .map((found): Conflict => ({ ...found, inner, kind: "subnet", held })),
+    ),
+    ...inner.addresses.flatMap((held) =>
+      holding(held, bitsOf(familyOf(held))).map((found): Conflict => ({ ...found, inner, kind: "address", held })),
+    ),
+  ]);
+}
+
+/** From what the rest of the cluster looks like. Above 0 blames `outer`, and below 0 `inner`. */
+function strongEvidence(conflict: Conflict, claims: readonly Claim[]): number {
+  const ofFamily = (value: Address | Cidr): boolean => familyOf(value) === familyOf(conflict.subnet);
+  const subnets = claims.flatMap((claim) => claim.subnets).filter(ofFamily);
+  if (conflict.kind === "subnet") {
+    const sharingSize = (subnet: Cidr): number =>
+      subnets.filter((other) => prefixLength(other) === prefixLength(subnet)).length;
+    return sharingSize(conflict.held) - sharingSize(conflict.subnet);
+  }
+  // Is the contested range among the nodes' addresses, or among the pods' subnets?
+  const nearest = (others: readonly Address[]): number =>
+    others
+      .filter((other) => ofFamily(other) && !contains(conflict.subnet, other))
+      .reduce((best, other) => Math.max(best, commonPrefixLength(conflict.held, other)), 0);
+  return nearest(claims.flatMap((claim) => claim.addresses)) - nearest(subnets.map(networkOf));
+}
+
+/** A Node that is not Ready is usually a leftover. Of two that are Ready, the older has been running pods. */
+function weakEvidence({ outer: { node: outer }, inner: { node: inner }, kind }: Conflict): number {
+  if (kind === "address") return 0;
+  if (!outer.ready !== !inner.ready) return outer.ready ? -1 : 1;
+  const outerIsNewer = outer.created - inner.created || (outer.name < inner.name ? 1 : -1);
+  return outer.ready ? outerIsNewer : -outerIsNewer;
+}
+
+function commonPrefixLength(left: Address, right: Address): number {
+  const difference = toNumber(left) ^ toNumber(right);
+  return bitsOf(familyOf(left)) - (difference === 0n ? 0 : difference.toString(2).length);
+}
+
+function describe({ outer, subnet, inner, kind, held }: Conflict, loser: Claim): string {
+  const subject = `Node ${loser.node.name} is left out`;
+  if (kind === "subnet") {
+    return loser === outer
+      ? `${subject}: its subnet ${subnet} overlaps ${held} of ${inner.node.name}`
+      : `${subject}: its subnet ${held} overlaps ${subnet} of ${outer.node.name}`;
+  }
+  return loser === outer
+    ? `${subject}: its subnet ${subnet} holds the node address ${held}`
+    : `${subject}: its address ${held} is in the subnet ${subnet} of ${outer.node.name}`;
+}
