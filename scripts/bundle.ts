@@ -16,7 +16,8 @@ const REQUIRE =
 
 /**
  * `import("package")` gives a CommonJS package's exports by name when Node.js or a test runs the source, and only as
- * `default` in the bundle. A static import is the same everywhere, so a package is loaded late through a module of ours.
+ * `default` in the bundle. A static import is the same everywhere, so a package is loaded late through a module of
+ * ours.
  */
 const ONLY_OWN_MODULES_LOAD_LATE: esbuild.Plugin = {
   name: "only-own-modules-load-late",

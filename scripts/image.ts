@@ -17,7 +17,7 @@ const { name, output, withOvs } = command.opts<{ name: string; output: string; w
 const refuse = (message: string): never => command.error(message, { exitCode: 2 });
 if (process.platform !== "linux")
   refuse("The image is made of this machine's Node.js and libraries, so build it on Linux.");
-// A runtime imports a short name as it stands, and the kubelet then looks for a longer one.
+// A runtime imports a short name unchanged, but the kubelet looks for it under docker.io and would not find it.
 if (!/^(localhost|[\w-]+[.:][\w.:-]+)\/[a-z0-9._/-]+:\w[\w.-]*$/.test(name))
   refuse("--name must look like REGISTRY/NAME:TAG.");
 

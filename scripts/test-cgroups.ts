@@ -69,7 +69,7 @@ export function removeAbandonedCgroups(): void {
         removeTree(join(parent, name, "keeper"));
         removeTree(join(parent, name));
       } catch {
-        // It is in use, or another run is removing it.
+        // The cgroup is in use, or another run is removing it.
       }
     }
   }

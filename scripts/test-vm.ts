@@ -35,7 +35,7 @@ await ensureSystemPackages([...PRODUCT_NEEDS, ...CLUSTER_NEEDS, ...VM_NEEDS]);
 ensureKubernetesPrograms();
 ensureCoreDns();
 if (!short) ensureFirstRelease();
-// Packing builds, too.
+// `npm pack` also builds dist/.
 installPackedCommand();
 
 const vitest = [process.execPath, "node_modules/vitest/vitest.mjs", "run", "--project=vm", "--reporter=verbose"];

@@ -1,5 +1,6 @@
 import { runInSandbox } from "../src/lab/sandbox.ts";
 import { build } from "./bundle.ts";
+import { ensureFirstRelease } from "./first-release.ts";
 import { CLUSTER_NEEDS, ensureKubernetesPrograms } from "./kubernetes-programs.ts";
 import { ensureNftVersions } from "./nft-versions.ts";
 import { ensureSystemPackages, file, type Need, PRODUCT_NEEDS, program } from "./system-packages.ts";
@@ -28,6 +29,7 @@ await ensureSystemPackages(realCluster ? [...QUICK_NEEDS, ...CLUSTER_NEEDS, prog
 if (realCluster) {
   ensureKubernetesPrograms();
   ensureNftVersions();
+  ensureFirstRelease();
 }
 await build();
 // The whole run lives in namespaces of its own, so no test can touch the machine's network or outlive the run.

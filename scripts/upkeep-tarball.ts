@@ -9,7 +9,9 @@ import { tar } from "./image/tar.ts";
 
 export const TARBALL_DIRECTORY = `holdfast-${manifest.version}`;
 
-/** Holdfast with its own Node.js, C library and loader, so that it asks nothing of the node but a kernel. Uncompressed. */
+/**
+ * Holdfast with its own Node.js, C library and loader, so that it asks nothing of the node but a kernel. Uncompressed.
+ */
 export function upkeepTarball(): Buffer {
   const [shared] = sharedBuiltins();
   if (shared) {

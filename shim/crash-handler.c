@@ -1,6 +1,6 @@
 /*
  * A library that the agent loads, to leave a record when it dies in native code. No JavaScript can run by then, and a
- * container has no parent process to watch. src/agent/crash-record.ts describes and reads the record.
+ * container has no parent process to watch. src/agent/checks/crash-record.ts describes and reads the record.
  * The handler calls only what is safe in one, because the heap or any lock may be the thing that is broken.
  */
 #define _GNU_SOURCE
@@ -17,7 +17,7 @@
 static const int FATAL_SIGNALS[] = {SIGSEGV, SIGABRT, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
 
 static const char *temporary_path, *record_path, *header, *process_name;
-/* The thread's own stack may be what ran out. */
+/* The main thread's own stack may be what ran out. If another thread's does, no record is left. */
 static char handler_stack[64 << 10];
 
 static uint64_t instruction_pointer(const ucontext_t *context) {
@@ -54,10 +54,10 @@ static void write_record(int number, uint64_t instruction) {
 }
 
 static void on_fatal_signal(int number, siginfo_t *info, void *context) {
-  /* Otherwise the signal was sent, as abort() does, and where the thread stood says nothing. */
+  /* If the signal was sent, as abort() sends it, the instruction pointer does not show the fault. */
   int faulted = info->si_code > 0;
   write_record(number, faulted ? instruction_pointer(context) : 0);
-  /* The kernel's log and the core dump go by the thread's name, which is "node" or the loader's. */
+  /* The kernel's log and the core dump use the thread's name, which would be "node" or the loader's. */
   prctl(PR_SET_NAME, process_name, 0, 0, 0);
   signal(number, SIG_DFL);
   /* The instruction runs again, so the kernel logs the real fault. A breakpoint would not run again. */

@@ -110,11 +110,16 @@ static int loopback(void) {
   return 0;
 }
 
-/* The agent's container may not see the runtime's path, such as /proc/PID/ns/net, so it is handed the open namespace. */
+/*
+ * The agent's container may not see the runtime's path, such as /proc/PID/ns/net, so it is handed the open namespace.
+ */
 static void open_pod_namespace(void) {
   enum { NSFS_MAGIC = 0x6e736673 };
   struct statfs filesystem;
-  /* Looking first keeps a FIFO or a device from being opened. The agent says what is wrong with such a path. */
+  /*
+   * Check the file system's type first: opening a FIFO would block, and opening a device can have effects. The agent
+   * says what is wrong with such a path.
+   */
   if (statfs(variable("CNI_NETNS"), &filesystem) == 0 && filesystem.f_type == NSFS_MAGIC)
     pod_namespace = open(variable("CNI_NETNS"), O_RDONLY);
 }
@@ -188,7 +193,7 @@ static int plugin(void) {
   char path[4096] = "/run/holdfast/agent.sock";
   read_string("socket", path, sizeof path);
   if (command_is("ADD") || command_is("CHECK")) open_pod_namespace();
-  /* From inside its directory, a socket's path is never too long. */
+  /* A socket's path may be 107 bytes at most, so connect from inside its directory. */
   const char *name = basename(strdup(path)), *directory = dirname(strdup(path));
   bool sent = false, inside = chdir(directory) == 0;
 

@@ -23,7 +23,7 @@ static _Noreturn void fail(const char *what, const char *path) {
 
 /* Does what src/cli/probe.ts does. The process answers "live" or "ready", and ready implies live. */
 static int probe(const char *question, const char *path) {
-  /* From inside its directory, a socket's path is never too long. */
+  /* A socket's path may be 107 bytes at most, so connect from inside its directory. */
   struct sockaddr_un address = {.sun_family = AF_UNIX};
   snprintf(address.sun_path, sizeof address.sun_path, "%s", basename(strdup(path)));
   struct timeval limit = {.tv_sec = PATIENCE_S};

@@ -31,7 +31,7 @@ export function productImage(name: string, dist = "dist", extraLayers: readonly 
   return ociArchive({ name, layers: [runtimeLayer(), ...extraLayers, productLayer(dist)], config });
 }
 
-/** Apart from the product, so that an upgrade need not move it again. */
+/** Node.js and its libraries are a layer of their own, so that an upgrade need not pull them again. */
 function runtimeLayer(): TarEntry[] {
   // Upkeep's pod runs the node's own programs through it.
   const chroot = findProgram("chroot") ?? "/usr/sbin/chroot";

@@ -32,6 +32,7 @@ import type { AgentOptions } from "./options.ts";
 import { OvsDatapath } from "./ovs/datapath.ts";
 import { Reconciler, type ReconcilerHooks } from "./reconcile/reconciler.ts";
 import { attachmentsStep } from "./reconcile/steps/attachments.ts";
+import { cniCacheStep } from "./reconcile/steps/cni-cache.ts";
 import { cniFilesStep } from "./reconcile/steps/cni-files.ts";
 import { forwardingStep } from "./reconcile/steps/forwarding.ts";
 import { loopbackStep } from "./reconcile/steps/loopback.ts";
@@ -109,6 +110,7 @@ export function assemble(
   const ruleset = new RulesetStep(table, features);
 
   reconciler.add(loopbackStep(socket));
+  reconciler.add(cniCacheStep(options.cniCacheDir));
   reconciler.add(attachmentsStep(discovery, pods));
   reconciler.add(underlayStep(nodes, socket, options.routing));
   reconciler.add(renderStep(nodes, features));

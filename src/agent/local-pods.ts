@@ -56,7 +56,7 @@ export class LocalPods {
       return [...this.here.values()].find(owns);
     }
     const known = this.find(attachment);
-    // The usual case needs no request, since an old answer can only keep the link for longer.
+    // If the cached Pod shows this address, skip the request: a stale answer here only delays removing the link.
     if (known?.addresses.some((address) => addresses.includes(address))) return known;
     const key = keyOf(attachment);
     const pod = await this.source.refresh(PODS, key).catch((error: unknown) => {
@@ -65,7 +65,10 @@ export class LocalPods {
     return pod && isSamePod(pod, attachment) ? pod : undefined;
   }
 
-  /** Addresses that other Pod objects show. Peers still apply the old pod's policy to them, or another plugin's pod has one. */
+  /**
+   * Addresses that other Pod objects show. Peers still apply the old pod's policy to them, or another plugin's pod has
+   * one.
+   */
   claimedByOthers(request: AddRequest): (address: Address) => boolean {
     const own = this.find(request);
     return (address) => [...this.here.values()].some((pod) => pod !== own && pod.addresses.includes(address));

@@ -13,6 +13,7 @@ export interface AgentOptions extends CniSettings, OverlayOptions {
   readonly datapath: DatapathName;
   readonly tunnelAddress?: readonly Address[];
   readonly stateDir: string;
+  readonly cniCacheDir: string;
   readonly services: boolean;
   /** 0 serves none. */
   readonly metricsPort: number;

@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { AgentOptions } from "../agent/options.ts";
+import { RESULT_CACHE } from "../cni/result-cache.ts";
 import { type Address, parseAddress, parsePort } from "../model/address.ts";
 import { DATAPATH_NAMES } from "../model/datapath.ts";
 import { cniVersionOption } from "./cni-version-option.ts";
@@ -44,6 +45,7 @@ export function registerAgent(program: Command): void {
     .option("--no-services", "leave Services to kube-proxy");
   addNodeDirectories(command)
     .addOption(cniVersionOption())
+    .option("--cni-cache-dir <dir>", "where the runtime caches the results of ADD", RESULT_CACHE)
     .option("--keep-loopback", "do not replace the stock loopback plugin")
     .option("--metrics-port <port>", "for Prometheus; 0 serves none", (text) => (text === "0" ? 0 : port(text)), 9101)
     .option("--probe-socket <path>", "answer `holdfast probe` here; each process needs its own")

@@ -2,12 +2,6 @@ import { type Command, Option } from "commander";
 import { UsageError } from "../model/errors.ts";
 import { contextOption } from "./cluster-options.ts";
 
-export interface SourceFlags {
-  readonly kubeconfig?: string;
-  readonly context?: string;
-  readonly manifests?: string;
-}
-
 /** Adds the flags that say where objects come from. `openSource` takes the parsed result. */
 export function addSourceOptions(command: Command): Command {
   return command

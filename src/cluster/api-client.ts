@@ -8,7 +8,7 @@ import { isRecord } from "./resources/field.ts";
 import type { Resource } from "./source.ts";
 
 const DEFAULT_TIMEOUT_MS = 30_000;
-const MOST_ATTEMPTS = 10;
+const MAX_ATTEMPTS = 10;
 
 const PATCH_TYPES = {
   merge: "application/merge-patch+json",
@@ -169,7 +169,7 @@ export class ApiClient {
       // The token may have been replaced since we read it.
       if (status === 401) this.transport.forgetCredentials();
       const delay = status === 401 && attempt === 1 ? 0 : retryDelay(response, refusal);
-      if (delay === undefined || attempt === MOST_ATTEMPTS) throw refusal;
+      if (delay === undefined || attempt === MAX_ATTEMPTS) throw refusal;
       await sleep(delay, undefined, { signal }).catch(() => Promise.reject(refusal));
     }
   }
@@ -215,7 +215,7 @@ class Deadline implements Disposable {
 }
 
 function retryDelay({ headers }: IncomingMessage, refusal: ApiError): number | undefined {
-  // Waiting does not cure a version that is too large if the store was restored from a backup.
+  // After etcd is restored from a backup, "too large resource version" is permanent, so it is not retried.
   if ((refusal.status !== 429 && refusal.status < 500) || /too large resource version/i.test(refusal.message))
     return undefined;
   const seconds = Number(headers["retry-after"] ?? (refusal.status === 429 ? 1 : Number.NaN));

@@ -35,7 +35,7 @@ export async function openSource(
   return { source: new ApiSource(client, log), client };
 }
 
-/** For daemons. With neither argument it uses the pod's service account, whatever kubeconfig lies about. */
+/** For daemons. With neither argument it uses the pod's service account, and ignores ~/.kube/config. */
 export function openClient(kubeconfig?: string, context?: string): Promise<ApiClient> {
   return connect(context ? userKubeconfig(kubeconfig) : kubeconfig, context, false);
 }
@@ -64,4 +64,11 @@ async function connect(
   if (context)
     throw new UsageError(`There is no kubeconfig to find the context "${context}" in. Give --kubeconfig FILE.`);
   return new ApiClient((await import("./api/connection.ts")).inClusterConnection());
+}
+
+/** The flags that say where objects come from. */
+export interface SourceFlags {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly manifests?: string;
 }

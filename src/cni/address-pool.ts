@@ -21,7 +21,10 @@ export interface PoolHistory {
   readonly released: readonly string[];
 }
 
-/** Chooses addresses of one subnet, reusing each as late as it can. What is in use is told to it by the kernel. */
+/**
+ * Chooses addresses of one subnet, reusing each as late as it can. The caller says which are in use, from the pods'
+ * links.
+ */
 export class AddressPool {
   private readonly used = new Set<Address>();
   private readonly released = new Set<Address>();

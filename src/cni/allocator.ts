@@ -23,7 +23,10 @@ export class Allocator {
   private readonly used = new Set<Address>();
   /** Free addresses that may still have connections. Each release is a new object, so a sweep can tell a later one. */
   private readonly unswept = new Map<Address, object>();
-  /** Free addresses that had connections at start-up. They may be another plugin's live pods, so they are swept only when taken. */
+  /**
+   * Free addresses that had connections at start-up. They may be another plugin's live pods, so they are swept only
+   * when taken.
+   */
   private readonly inherited = new Set<Address>();
   private timer: NodeJS.Timeout | undefined;
   private survey: Promise<unknown> | undefined;

@@ -32,7 +32,7 @@ export async function handleCni(context: CniContext, request: WireRequest): Prom
   let version: Version = "1.1.0";
   try {
     if (request.command === "DEL") {
-      // Whatever the config holds: a DEL that fails blocks the pod's next ADD.
+      // The config is not parsed, because a DEL that fails on it would block the pod's next ADD.
       await context.pods.remove(attachmentId(request.containerId, request.interfaceName));
       return { ok: true, text: "" };
     }

@@ -30,7 +30,7 @@ export class PodDiscovery {
       const unfinishedAdd = !found && !link.alias;
       if (unfinishedAdd || link.group === DELETION_GROUP) dead.add(id);
       else if (!found) {
-        const detail = `Link ${id} has a stranger's alias and no record, so its pod is cut off until it is created again`;
+        const detail = `Link ${id} has another program's alias and no record, so its pod is cut off until it is created again`;
         problems.push({ cause: "pod-link-damaged", detail });
       }
     }

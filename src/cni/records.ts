@@ -18,7 +18,7 @@ export interface Recorded {
 export class Records {
   constructor(private readonly directory: string) {}
 
-  /** Written in place: a torn record is as good as none. */
+  /** Written in place, with no rename: a half-written record does not parse, and counts as absent. */
   write(link: Link, { attachment, netns }: Recorded): void {
     const { podName, hostPorts, bandwidth } = attachment;
     const record = { linkIndex: link.index, alias: encodeAlias(attachment), podName, netns, hostPorts, bandwidth };
@@ -26,7 +26,7 @@ export class Records {
       ensurePrivateDirectory(this.directory);
       writeFileSync(this.path(attachment.id), JSON.stringify({ version: FORMAT_VERSION, ...record }), { mode: 0o600 });
     } catch (error) {
-      // The pod runs as well without, unless it has something that only the record would bring back.
+      // A failed write fails the ADD only if the pod has host ports or limits, which a restart would lose.
       if (hostPorts || bandwidth) throw error;
     }
   }
@@ -69,7 +69,7 @@ export class Records {
     try {
       rmSync(join(this.directory, name), { force: true, recursive: true });
     } catch {
-      // Without its link it counts for nothing, so it must not fail a DEL.
+      // A record whose link is gone is ignored, so failing to remove it must not fail a DEL.
     }
   }
 

@@ -3,8 +3,8 @@
  * protocol name, the command, four CNI variables, a deadline, a retry flag and the network config. An answer is "0"
  * or "1", text for standard output, and a NUL. Closing without an answer means "ask again".
  *
- * With ADD and CHECK the plugin also passes the open namespace (SCM_RIGHTS), because the runtime's path may mean nothing
- * in the agent's container. The first release's plugin passes none, and its agent discards one unread.
+ * With ADD and CHECK the plugin also passes the open namespace (SCM_RIGHTS), because the runtime's path may mean
+ * nothing in the agent's container. The first release's plugin passes none, and its agent discards one unread.
  *
  * During an upgrade a plugin meets an agent of another release, so this only ever gains new commands.
  */

@@ -7,7 +7,7 @@ import { errorMessage } from "../model/errors.ts";
 const LEASES = { apiVersion: "coordination.k8s.io/v1", plural: "leases" };
 const NAME = "holdfast-controller";
 const CLAIMS = "holdfast.dev/claims";
-const MOST_CLAIMS = 32;
+const MAX_CLAIMS = 32;
 
 interface RawLease {
   readonly metadata: { readonly resourceVersion?: string; readonly annotations?: Readonly<Record<string, string>> };
@@ -30,9 +30,15 @@ export interface Claim {
 export interface Leadership {
   /** Rejects unless this process still leads, as judged by the API server and not by any clock. */
   confirm(): Promise<void>;
-  /** Writes that may yet land, by this leader or an earlier one. Their values must go to nobody else. */
+  /**
+   * Writes by this leader or an earlier one that may still reach the API server. Their values must not be allocated
+   * again.
+   */
   claims(): readonly Claim[];
-  /** Records the claim on the Lease, and only then writes. A leader that stalls in between harms no successor. */
+  /**
+   * Records the claim on the Lease, and only then writes. If the leader stalls in between, its successor sees the
+   * claim.
+   */
   writeClaimed(claim: Claim, write: () => Promise<unknown>): Promise<void>;
 }
 
@@ -53,7 +59,7 @@ export class Lease implements Leadership {
     this.path = resourcePath(LEASES, `${options.namespace}/${NAME}`);
   }
 
-  /** Resolves once this process leads. A holder has lapsed when its record has stood still for its duration. */
+  /** Resolves once this process leads. A Lease has expired once its record has not changed for its duration. */
   async acquire(): Promise<void> {
     let seen = { version: "", at: 0 };
     for (; ; await sleep(this.options.durationMs / 8)) {
@@ -97,9 +103,9 @@ export class Lease implements Leadership {
   }
 
   async writeClaimed(claim: Claim, write: () => Promise<unknown>): Promise<void> {
-    // An equal claim that is already there stands for another write, which may still be on its way.
+    // An equal claim that was there before belongs to another write, which may still arrive, so it is kept.
     const known = this.recentClaims.some(({ owner, value }) => owner === claim.owner && value === claim.value);
-    if (!known) this.recentClaims = [...this.recentClaims, claim].slice(-MOST_CLAIMS);
+    if (!known) this.recentClaims = [...this.recentClaims, claim].slice(-MAX_CLAIMS);
     const settle = (): void => {
       this.recentClaims = this.recentClaims.filter((other) => other !== claim);
     };

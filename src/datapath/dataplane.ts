@@ -83,7 +83,9 @@ export class Dataplane implements DesiredObjects {
     this.forget(new Set([name]));
   }
 
-  /** Call before deleting a claimed link. Gives the links that exist only for its sake, which must be deleted with it. */
+  /**
+   * Call before deleting a claimed link. Gives the links that exist only for its sake, which must be deleted with it.
+   */
   releaseLink(name: string): string[] {
     this.links.release(name);
     const members = [...this.groups.values()].flatMap((group) => (group.options.link === name ? group.members : []));

@@ -5,16 +5,16 @@ export type { Logger };
 export const LOG_LEVELS = ["debug", "info", "warn", "error"] as const;
 export type LogLevel = (typeof LOG_LEVELS)[number];
 
-const MOST_QUEUED_BYTES = 1 << 20;
+const MAX_QUEUED_BYTES = 1 << 20;
 
 /**
  * Writes at once while the reader keeps up, so that SIGKILL loses nothing. A reader that stalls, as a runtime does on
- * a full disk, costs lines and never blocks the process.
+ * a full disk, makes us drop lines, and never blocks the process.
  */
 export function standardError(): DestinationStream {
   const { stderr } = process;
   if (stderr.listenerCount("error") === 0) stderr.on("error", () => undefined);
-  return { write: (line) => void (stderr.writableLength < MOST_QUEUED_BYTES && stderr.write(line)) };
+  return { write: (line) => void (stderr.writableLength < MAX_QUEUED_BYTES && stderr.write(line)) };
 }
 
 /**

@@ -33,7 +33,7 @@ function write(runDirectory: string, fields: Partial<Record<Field, string | unde
 
 /** An unreadable file pauses nothing. */
 function readField(runDirectory: string, field: Field): string | undefined {
-  // Asked in every pass, and nearly always absent. To be told so by an exception is slow.
+  // This runs in every pass and the file is nearly always absent, so avoid the cost of an exception.
   if (!existsSync(pauseFile(runDirectory))) return undefined;
   try {
     const record = JSON.parse(String(readIfPresent(pauseFile(runDirectory)) ?? "{}")) as Record<string, unknown>;

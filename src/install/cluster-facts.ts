@@ -15,7 +15,7 @@ export interface NodeFacts extends Node {
   readonly kubeletPort: number;
 }
 
-/** It may be Docker's build of containerd instead: the kubelet strips from the version what would tell them apart. */
+/** This may also be Docker's build of containerd, because the kubelet strips the suffix that would tell them apart. */
 export const hasDebianContainerd = ({ osImage, runtimeVersion }: NodeFacts): boolean =>
   osImage.startsWith("Debian") && runtimeVersion.startsWith("containerd:");
 

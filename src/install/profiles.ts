@@ -7,7 +7,9 @@ export interface Profile {
   readonly apiServer?: string;
 }
 
-/** The config that comes with Debian's containerd names this folder. People often replace that config, and often not. */
+/**
+ * The config that comes with Debian's containerd names this folder. People often replace that config, and often not.
+ */
 export const DEBIAN_CNI_BIN_DIR = "/usr/lib/cni";
 
 export const PROFILES = {

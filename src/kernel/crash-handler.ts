@@ -11,7 +11,9 @@ export interface CrashHandling {
   readonly processName: string;
 }
 
-/** Held for good: koffi unloads a library that nothing refers to, and the handler would go with it. */
+/**
+ * Kept for the life of the process: koffi unloads a library that nothing refers to, and the handler would go with it.
+ */
 let library: ReturnType<typeof koffi.load> | undefined;
 
 /** Loads shim/crash-handler.c, which is built beside the bundle. From then on a fatal signal leaves a record. */

@@ -41,7 +41,8 @@ export class SystemError extends Error {
 
   constructor(what: string, errno: number, detail?: string) {
     const code = ERROR_NAMES.get(errno) ?? `errno ${errno}`;
-    // Many refusals are expected, and a stack costs more than the call did. `what` says where it was.
+    // No stack trace: many errors are expected, and capturing one costs more than the system call. `what` names the
+    // call.
     const { stackTraceLimit } = Error;
     Error.stackTraceLimit = 0;
     super(`Cannot ${what}: ${code}${detail ? ` (${detail})` : ""}`);
@@ -49,7 +50,7 @@ export class SystemError extends Error {
     this.code = code;
   }
 
-  /** The error of the call just made, unless that only had nothing to give. */
+  /** The error of the call just made, or `undefined` for EAGAIN. */
   static unlessWouldBlock(what: string): SystemError | undefined {
     const errno = koffi.errno();
     return errno === koffi.os.errno.EAGAIN ? undefined : new SystemError(what, errno);

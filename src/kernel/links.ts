@@ -192,7 +192,7 @@ export function withoutLinkLocal(socket: NetlinkSocket, link: Link): void {
   ignoring(["EAFNOSUPPORT"], () => socket.request(`change link ${link.name}`, request));
 }
 
-/** "Holdfast: deleting". Links are put in this group to be deleted together. */
+/** Links are put in this group to be deleted together. 0x4846 is "HF". */
 export const DELETION_GROUP = 0x48460001;
 
 /** Deleting a link waits tens of milliseconds for the kernel, and a group of links shares one wait. */
@@ -203,7 +203,7 @@ export async function deleteLinks(socket: NetlinkSocket, links: readonly Link[])
   try {
     await socket.requestInBackground(`delete ${links.map((link) => link.name).join(", ")}`, request);
   } catch (error) {
-    // The kernel may have got there first, by destroying the namespaces.
+    // It is no error if the links are gone already, as they are once their namespaces are destroyed.
     if (links.some((link) => findLink(socket, link.index))) throw error;
   }
 }

@@ -11,7 +11,9 @@ export class FileLock implements Disposable {
 
   constructor(private readonly path: string) {}
 
-  /** The holder calls it again now and then: if the file was deleted, the lock is on whichever file has the name. */
+  /**
+   * The holder calls it again now and then. If the file was deleted, it then locks the new file of that name, or fails.
+   */
   tryAcquire(): boolean {
     if (!this.file || fstatSync(this.file.fd).ino !== statSync(this.path, { throwIfNoEntry: false })?.ino) {
       this.release();

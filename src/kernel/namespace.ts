@@ -7,7 +7,7 @@ const OWN = "/proc/thread-self/ns/net";
 
 export class NetworkNamespace extends Descriptor {
   static open(path: string): NetworkNamespace {
-    // Looking first keeps a FIFO or a device from being opened.
+    // Check the file system's type first: opening a FIFO would block, and opening a device can have effects.
     if (statfsSync(path).type !== NSFS_MAGIC) throw new Error(`${path} is not a namespace`);
     return new NetworkNamespace(openSync(path, constants.O_RDONLY | constants.O_NONBLOCK));
   }
@@ -24,7 +24,7 @@ export class NetworkNamespace extends Descriptor {
     try {
       return work();
     } finally {
-      // To carry on inside a pod would program the wrong network.
+      // If the thread cannot return to the node's namespace, the agent would program the pod's network, so it must die.
       if (libc.setns(home.fd, CLONE_NEWNET) !== 0) process.abort();
     }
   }

@@ -11,8 +11,9 @@ const MSG_CMSG_CLOEXEC = 0x40000000;
 const CMSG_HEADER_BYTES = 16;
 const CONTROL_BYTES = CMSG_HEADER_BYTES + 4;
 
-// The kernel follows addresses into this, so it is one block, outside the heap that V8 moves, and in use by `peek` for
-// good. A buffer of which only the address was kept would be freed, and the kernel would then write over its successor.
+// The kernel follows addresses into this, so it is one block, outside the heap that V8 moves, and referenced by `peek`
+// for the life of the process. If only its address were kept it would be freed, and the kernel would write into reused
+// memory.
 const memory = Buffer.allocUnsafeSlow(128);
 const control = memory.subarray(0, 32);
 const iovec = memory.subarray(32, 48);
@@ -22,7 +23,8 @@ iovec.writeBigUInt64LE(1n, 8);
 
 /**
  * Waits for the first data on a socket that was accepted paused, and gives the descriptor that came with it, if any.
- * It only peeks, so Node.js still reads every byte afterwards, and the kernel then drops its own copy of the descriptor.
+ * It only peeks, so Node.js still reads every byte afterwards, and the kernel then drops its own copy of the
+ * descriptor.
  */
 export async function receiveDescriptor(socket: Socket, timeoutMs: number): Promise<Descriptor | undefined> {
   const { fd } = (socket as Socket & { _handle: { fd: number } })._handle;
@@ -34,7 +36,7 @@ export async function receiveDescriptor(socket: Socket, timeoutMs: number): Prom
   return passed ? new Descriptor(control.readInt32LE(CMSG_HEADER_BYTES)) : undefined;
 }
 
-/** Fills `control`. Gives false if nothing has arrived yet. */
+/** Fills `control`. Gives false if no data has arrived yet. */
 function peek(fd: number): boolean {
   control.fill(0);
   // struct msghdr: name, namelen, iov, iovlen, control, controllen, flags.

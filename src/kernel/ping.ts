@@ -12,7 +12,9 @@ const ICMP = {
   6: { protocol: 58, request: 128, reply: 129, header: 40, level: 41, mtuDiscovery: 23 },
 } as const satisfies Record<Family, unknown>;
 
-/** Sends one echo request of exactly `size` bytes, unfragmented. The far kernel answers, whether or not its agent runs. */
+/**
+ * Sends one echo request of exactly `size` bytes, unfragmented. The far kernel answers, whether or not its agent runs.
+ */
 export async function ping(source: Address, destination: Address, size: number, timeoutMs: number): Promise<boolean> {
   const family = familyOf(source);
   const icmp = ICMP[family];

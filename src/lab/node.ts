@@ -67,7 +67,7 @@ export interface NodeSetting {
 /** A node with a real agent. It also plays the container runtime, calling the plugin that the agent installed. */
 export class LabNode extends Host {
   readonly pods = new Set<LabPod>();
-  readonly directories: Record<"run" | "state" | "conf" | "bin", string>;
+  readonly directories: Record<"run" | "state" | "conf" | "bin" | "cache", string>;
   readonly ovs: LabOvs | undefined;
   addresses: readonly Address[];
   /** The latest one started. */
@@ -81,7 +81,13 @@ export class LabNode extends Host {
   ) {
     super(name);
     const path = (leaf: string): string => join(setting.directory, leaf);
-    this.directories = { run: path("run"), state: path("state"), conf: path("net.d"), bin: path("bin") };
+    this.directories = {
+      run: path("run"),
+      state: path("state"),
+      conf: path("net.d"),
+      bin: path("bin"),
+      cache: path("results"),
+    };
     this.addresses = setting.addresses;
     this.ovs = options.datapath === "ovs" ? new LabOvs(this, path("ovs")) : undefined;
     mkdirSync(this.directories.bin, { recursive: true });
@@ -130,7 +136,8 @@ export class LabNode extends Host {
     this.agent = new AgentProcess(
       this,
       command,
-      { ...process.env, ...datapath, ...this.options.env, ...env },
+      // A variable and not a flag, since the first release does not know it.
+      { ...process.env, HOLDFAST_CNI_CACHE_DIR: this.directories.cache, ...datapath, ...this.options.env, ...env },
       probeSocket,
     );
     return this.agent;

@@ -47,7 +47,9 @@ export interface LogLine {
   readonly resolved?: boolean;
 }
 
-/** A pretend host for upkeep: a scratch directory, a stand-in systemd and a kubelet that only answers its health check. */
+/**
+ * A pretend host for upkeep: a scratch directory, a stand-in systemd and a kubelet that only answers its health check.
+ */
 export class UpkeepHost implements AsyncDisposable {
   readonly root = mkdtempSync(join(tmpdir(), "holdfast-upkeep-"));
   readonly log: LogLine[] = [];

@@ -10,7 +10,7 @@ const LINK_NAME = new RegExp(`^${LINK_PREFIX}[0-9a-f]{12}$`);
 
 export const isAttachmentId = (linkName: string): linkName is AttachmentId => LINK_NAME.test(linkName);
 
-/** One interface of one pod on this node. It is the truth about local addresses, whatever Pod objects say. */
+/** One interface of one pod on this node. For local addresses it takes precedence over Pod objects. */
 export interface Attachment {
   readonly id: AttachmentId;
   readonly addresses: readonly Address[];

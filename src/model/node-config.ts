@@ -46,10 +46,10 @@ export interface RolloutNode {
   readonly annotations: Labels;
   readonly ready: boolean;
   /** Why it counts as unavailable whatever upkeep does: "is not Ready", "is cordoned" and so on. */
-  readonly ailment: string | undefined;
+  readonly unavailability: string | undefined;
 }
 
-/** One that cannot be used still exists: taking it for deleted would put every original back. */
+/** An invalid NodeConfig is kept, with the reason. Treating it as deleted would restore every original file. */
 export type NodeConfig = {
   readonly name: string;
   readonly uid: string;
@@ -68,7 +68,7 @@ export interface ManagedFile extends FileSettings {
 /** What a NodeConfig asks for at one moment, with its ConfigMaps read. */
 export interface Revision {
   /**
-   * Follows meaning, so reformatting a file starts no rollout. It names a revision, and never stands in for the disk.
+   * A hash of the parsed content, so reformatting a file starts no rollout. The disk is always compared directly.
    * The controller and upkeep of different releases must agree on it, so how it is computed cannot change.
    */
   readonly id: string;

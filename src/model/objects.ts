@@ -1,4 +1,6 @@
-/** The Kubernetes objects that the agent uses: only the fields that it reads, with the API server's defaults applied. */
+/**
+ * The Kubernetes objects that the agent uses: only the fields that it reads, with the API server's defaults applied.
+ */
 import type { Address, Cidr, Family, Port, Protocol } from "./address.ts";
 
 export type Labels = Readonly<Record<string, string>>;

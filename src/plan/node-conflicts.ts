@@ -1,6 +1,7 @@
 /**
  * Two Nodes conflict when their subnets overlap, or when one's subnet holds the other's address. Routes for both would
- * misdeliver packets, so one is left out. The rules here pick the Node that is wrong, so that a healthy one stays routed.
+ * misdeliver packets, so one is left out. The rules here pick the Node that is wrong, so that a healthy one stays
+ * routed.
  */
 import {
   type Address,

@@ -1,5 +1,4 @@
-import type { SourceFlags } from "../cli/source-options.ts";
-import { openSource, openUserClient } from "../cluster/open.ts";
+import { openSource, openUserClient, type SourceFlags } from "../cluster/open.ts";
 import {
   ENDPOINT_SLICES,
   NAMESPACES,

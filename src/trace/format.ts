@@ -1,12 +1,12 @@
 import { printable } from "../model/text.ts";
 import type { Path, Step, Trace } from "./report.ts";
 
-const MOST_PATHS = 10;
+const MAX_PATHS = 10;
 
 export function formatTrace(trace: Trace): string {
   const { from, to, port, protocol, paths } = trace;
   // What is wrong comes first, so that a long list never hides it.
-  const shown = paths.toSorted((left, right) => Number(left.allowed) - Number(right.allowed)).slice(0, MOST_PATHS);
+  const shown = paths.toSorted((left, right) => Number(left.allowed) - Number(right.allowed)).slice(0, MAX_PATHS);
   const headed = trace.steps.length > 0;
   const formatPath = (path: Path): string[] => [
     ...(headed ? ["", `  to ${path.to}`] : []),

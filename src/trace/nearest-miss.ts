@@ -98,14 +98,14 @@ function describeRequirement({ key, operator, values }: Requirement): string {
   }
 }
 
-const MOST_RANGES = 4;
+const MAX_RANGES = 4;
 
 function describeRanges(ranges: readonly AddressRange[]): string {
-  const shown = ranges.slice(0, MOST_RANGES).map((range) => {
+  const shown = ranges.slice(0, MAX_RANGES).map((range) => {
     const cidrs = cidrsOfRange(range);
     return cidrs.length === 1 ? cidrs[0] : `${range.first}-${range.last}`;
   });
-  const more = ranges.length > MOST_RANGES ? ` and ${ranges.length - MOST_RANGES} more ranges` : "";
+  const more = ranges.length > MAX_RANGES ? ` and ${ranges.length - MAX_RANGES} more ranges` : "";
   return `${shown.join(", ") || "no address"}${more}`;
 }
 

@@ -39,7 +39,10 @@ export function spend(spent: readonly Spending[], limit: BudgetLimit, spending: 
   return [...within(spent, spending.at, Math.max(DAY_MS, limit.windowMs)), spending];
 }
 
-/** Either side of now: a clock set back a little refunds nothing, and one set back a year locks nothing. */
+/**
+ * The window extends into the future too. A clock set back a little then frees no budget, and one set back a year
+ * blocks nothing.
+ */
 function within(spent: readonly Spending[], now: number, windowMs: number): Spending[] {
   return spent.filter(({ at }) => Math.abs(now - at) < windowMs);
 }

@@ -31,7 +31,7 @@ export class HostRoot {
     return { file: "chroot", args: [this.root, "/usr/bin/env", "-i", HOST_PATH, program, ...args], env };
   }
 
-  /** Gives what the program printed. If it fails, rejects with its last words. */
+  /** Gives what the program printed. If it fails, rejects with the end of its error output. */
   async run(program: string, args: readonly string[]): Promise<string> {
     const { failure, stdout } = await this.attempt(program, args);
     if (failure !== undefined) throw new Error(`\`${program} ${args.join(" ")}\` failed: ${failure}`);

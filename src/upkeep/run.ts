@@ -99,7 +99,7 @@ async function connect(link: ClusterLink, options: UpkeepOptions, changed: () =>
   }
 }
 
-/** Values are compared, never times, so that nobody's clock matters. */
+/** A resume is recognised by its value having changed, so clocks need not agree. */
 function actOnResume(store: Store, seen: Store["state"]["resumed"], log: Logger): void {
   const { resumed } = store.state;
   const next = { local: seen.local ?? resumed.local, cluster: seen.cluster ?? resumed.cluster };

@@ -110,7 +110,7 @@ export class Store {
     return budgetRefusal(this.current[account], this.limit, { at: Date.now(), count, unprompted });
   }
 
-  /** Call before acting: a kill in between then wastes budget, and never hides a restart. */
+  /** Call before restarting. If upkeep is killed in between, budget is wasted, but no restart goes uncounted. */
   spend(account: Account, unprompted: boolean, fields: Partial<State> = {}): void {
     this.update({ ...fields, [account]: spend(this.current[account], this.limit, { at: Date.now(), unprompted }) });
   }

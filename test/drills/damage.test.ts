@@ -152,7 +152,7 @@ test("damage whose notification was lost is still undone", async () => {
   node.agent.child.kill("SIGSTOP");
   const flood = Array.from(
     { length: 8000 },
-    (_, index) => `route add blackhole 198.18.${index >> 8}.${index & 255} table 9`,
+    (_, index) => `route replace blackhole 198.18.0.1 table 9 mtu ${1000 + (index % 2)}`,
   );
   await node.ip(...flood, "route flush table 9", "route delete 10.244.2.0/24");
   node.agent.child.kill("SIGCONT");
@@ -163,6 +163,29 @@ test("damage whose notification was lost is still undone", async () => {
   await expect.poll(() => isUp(node, "lo"), { timeout: 20_000 }).toBe(true);
   // The kernel keeps unreachable IPv6 routes on lo.
   await expect.poll(() => node.run("ip -6 route show proto 72")).toContain("unreachable");
+});
+
+test("another program's churn of routes, rules, links and neighbours starts no pass", async () => {
+  // A new agent, so that the pass of each minute does not fall within the test.
+  await node.killAgent();
+  await node.startAgent();
+  const passes = async () => (await metricsOf(node)).holdfast_reconcile_duration_seconds_count;
+  await node.ip("link add other type bridge", "link set other up");
+  await node.status();
+  const before = await passes();
+  for (let round = 1; round <= 30; round++) {
+    await node.ip(
+      `route replace 198.18.0.0/24 via 192.0.2.${round}`,
+      `route replace 2001:db8:99::/64 dev other metric ${round}`,
+      `rule add priority ${round} lookup 9`,
+      `rule delete priority ${round}`,
+      `neighbour replace 198.18.1.1 dev other lladdr 02:00:00:00:00:${round + 10}`,
+      `link set other mtu ${1400 + round}`,
+    );
+  }
+  await node.ip("route delete 198.18.0.0/24", "link delete other");
+  await node.status();
+  expect(await passes()).toBe(before);
 });
 
 test("a restart, pods that come and go, and others' tables cause no repair and no needless write", async () => {

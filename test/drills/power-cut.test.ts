@@ -1,4 +1,4 @@
-import { readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Lab } from "../../src/lab/lab.ts";
@@ -88,4 +88,15 @@ test("empty, truncated, foreign and deleted files under running pods lose no pod
   for (const pod of pods) expect((await node.cni("CHECK", pod)).ok).toBe(true);
   await Promise.all(pods.map((pod) => node.removePod(pod)));
   expect(await addressesInUse(node)).toEqual([9]);
+});
+
+test("results that a power cut emptied are removed from the runtime's cache, and the others stay", async () => {
+  await using cut = await Lab.start({ nodes: 1, each: { agent: false } });
+  const { cache } = cut.node(1).directories;
+  const files = { "holdfast-a-eth0": "", "multus-cni-network-b-eth0": Buffer.alloc(700), "holdfast-c-eth0": "{}" };
+  mkdirSync(cache);
+  for (const [name, content] of Object.entries(files)) writeFileSync(`${cache}/${name}`, content);
+  await cut.node(1).startAgent();
+  expect(readdirSync(cache)).toEqual(["holdfast-c-eth0"]);
+  expect((await cut.node(1).status()).repairs).toMatchObject([{ cause: "cni-cache-damaged" }]);
 });

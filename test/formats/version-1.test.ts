@@ -36,7 +36,7 @@ test("addresses are reused in the stored order", async () => {
     "addresses.json": `{"version":1,"subnets":{"10.244.1.0/29":{"next":"6",
       "released":["10.244.1.4","10.244.1.2","10.244.1.5","10.244.1.3"]}}}`,
   });
-  const allocator = new Allocator(`${directory}/addresses.json`, log);
+  const allocator = new Allocator(`${directory}/addresses.json`, { deleteConnections: async () => 0 }, log);
   allocator.setSubnets(["10.244.1.0/29"]);
   const given = [];
   while (given.length < 3) given.push((await allocator.allocate(() => false))[0].address);

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { parse } from "yaml";
-import { isCauseId } from "../../src/model/causes/index.ts";
+import { CAUSES, isCauseId } from "../../src/model/causes/index.ts";
 
-const rules: { alert: string; expr: string; labels: { cause?: string } }[] = parse(
+const rules: { alert: string; expr: string; labels: { cause?: string; severity: string } }[] = parse(
   readFileSync("deploy/alerts.yaml", "utf8"),
 ).groups[0].rules;
 const causesIn = (text: string, operator: string) =>
@@ -16,13 +16,19 @@ test("every alert but the one for an absent agent carries a cause, and only caus
     ...causesIn(expr, "(?:=|!~)"),
     ...(labels.cause ? [labels.cause] : []),
   ]);
+  expect(named).toEqual(expect.arrayContaining(["peer-unreachable", "ruleset-damaged", "upkeep-degraded"]));
   expect(named.filter((id) => !isCauseId(id))).toEqual([]);
 });
 
-test("each problem raises exactly one alert", () => {
-  const expressions = rules
-    .map(({ expr }) => expr)
-    .filter((expr) => expr.startsWith("holdfast_problem"))
-    .join("\n");
-  expect(causesIn(expressions, "!~").sort()).toEqual(causesIn(expressions, "=").sort());
+/** The agent reports its own absence through another rule. */
+const PROBLEMS = Object.entries(CAUSES).filter(([id, { kind }]) => kind === "problem" && id !== "agent-down");
+
+test.each(PROBLEMS)("%s raises exactly one alert, of the catalogue's severity", (id, { severity }) => {
+  const raised = rules.filter(({ expr }) => {
+    const only = causesIn(expr, "=");
+    return (
+      expr.startsWith("holdfast_problem") && (only.length > 0 ? only.includes(id) : !causesIn(expr, "!~").includes(id))
+    );
+  });
+  expect(raised.map(({ labels }) => labels.severity)).toEqual([severity]);
 });

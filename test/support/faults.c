@@ -24,7 +24,8 @@ static void commit(const char *fault) {
   if (strcmp(fault, "wild pointer") == 0) write_to((void *)0xdead000000000000);
   if (strcmp(fault, "null pointer on another thread") == 0 && pthread_create(&thread, NULL, write_to, NULL) == 0)
     pthread_join(thread, NULL);
-  if (strcmp(fault, "stack overflow") == 0) recurse(0);
+  /* Only the main thread has a stack for the handler. The pool's threads run nothing but system calls. */
+  if (strcmp(fault, "stack overflow") == 0 && gettid() == getpid()) recurse(0);
   if (strcmp(fault, "abort") == 0) abort();
   if (strcmp(fault, "mapping past a file's end") == 0)
     write_to(mmap(NULL, 4096, PROT_WRITE, MAP_SHARED, memfd_create("empty", 0), 0));

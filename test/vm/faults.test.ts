@@ -59,10 +59,16 @@ test("an agent that dies in native code is reported by its successor, and by exp
   expect(JSON.parse(stdout).findings.map(({ cause }) => cause)).toContain("agent-crashed");
 });
 
+async function cutPower(node) {
+  // A cut within half a minute of a pod's start does this by itself, since the runtime does not sync these files.
+  await node.exec("truncate --size=0 /var/lib/cni/results/*; sync");
+  await node.reboot();
+}
+
 test.for([
-  ["a reboot", (node) => node.attempt("systemctl reboot")],
-  ["a power cut", (node) => node.reboot()],
-])("after %s the pods come back, with nothing left over", async ([, interrupt]) => {
+  ["a reboot", (node) => node.attempt("systemctl reboot"), /^healthy$/],
+  ["a power cut", cutPower, /^(healthy|cni-cache-damaged on node2 \(recovered\))$/],
+])("after %s the pods come back, with nothing left over", async ([, interrupt, verdict]) => {
   const { cluster, node } = site;
   const [boots, since] = [node.boots, now()];
   await interrupt(node);
@@ -71,5 +77,5 @@ test.for([
   pair = await expectTraffic(site);
   await expect.poll(status).toMatchObject({ ready: true, problems: [], pods: [{ name: pair.near.name }] });
   expect(await node.exec("ip -brief link show lo")).toContain("<LOOPBACK,UP");
-  expect(await explainJournal(site, since)).toBe("healthy");
+  expect(await explainJournal(site, since)).toMatch(verdict);
 });

@@ -39,7 +39,10 @@ export class CrashWatch {
     this.path = join(runDir, CRASH_RECORD);
   }
 
-  /** Removes the record, so that one crash is reported once. Only the active agent may, as it speaks for the Node. */
+  /**
+   * Removes the record, so that one crash is reported once. Only the active agent calls this, since only it writes to
+   * the Node.
+   */
   collect(): void {
     try {
       const file = statSync(this.path, { throwIfNoEntry: false });

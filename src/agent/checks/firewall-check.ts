@@ -14,7 +14,9 @@ import type { Problem } from "../../model/causes/index.ts";
 import type { NodeView } from "../node-view.ts";
 import type { AgentOptions } from "../options.ts";
 
-/** Another program, such as kube-proxy, may commit constantly. The check then rests this many times as long as it ran. */
+/**
+ * Another program, such as kube-proxy, may commit constantly. The check then rests this many times as long as it ran.
+ */
 const REST_FACTOR = 50;
 
 export interface FirewallCheckParts {

@@ -51,7 +51,8 @@ export class HostChecks {
       try {
         await check();
       } catch (error) {
-        // Most errors are races with other programs' changes, and the next round reads again. A missing privilege is not.
+        // Most errors are races with other programs' changes, and the next round reads again. A missing privilege is
+        // not.
         if (asProblem(error).cause === "capability-missing") found.push(asProblem(error));
       }
     }

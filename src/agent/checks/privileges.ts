@@ -3,7 +3,7 @@ import { ProblemError, UsageError } from "../../model/errors.ts";
 
 const CAPABILITIES = { NET_ADMIN: 12n, SYS_ADMIN: 21n };
 
-/** Names what is missing now, rather than at the first pod. */
+/** Fails at start-up and names the missing capability, which would otherwise show only at the first ADD. */
 export function requirePrivileges(): void {
   if (process.platform !== "linux") throw new UsageError("The agent runs only on Linux.");
   const effective = BigInt(`0x${/^CapEff:\s*(\w+)/m.exec(readFileSync("/proc/self/status", "utf8"))?.[1] ?? 0}`);

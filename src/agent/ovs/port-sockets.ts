@@ -6,8 +6,8 @@ const REFRESH_MS = 5000;
 
 /**
  * Lets a userspace ovs-vswitchd exit at once. It has a packet socket for each port, and whoever closes one last waits
- * for the kernel, some 16 ms each time. A new ovs-vswitchd cannot open tun0 until the old one is through with them all.
- * With copies held here, that wait is ours, and passes while traffic flows again.
+ * for the kernel, some 16 ms each time. A new ovs-vswitchd cannot open tun0 until the old one has closed them all.
+ * This process holds copies of the sockets, so it closes them last, after traffic flows again.
  */
 export class PortSockets {
   private copies: readonly number[] = [];
@@ -15,12 +15,12 @@ export class PortSockets {
   private timer: NodeJS.Timeout | undefined;
 
   /**
-   * The last one's sockets stay open until the next refresh. Were they closed while a daemon is being started, the
+   * The old daemon's sockets stay open until the next refresh. If they were closed while a daemon is being started, the
    * forked process could be the last to hold them, and would do the waiting.
    */
   follow(vswitchd: ChildProcess): void {
     this.vswitchd = vswitchd;
-    // A crash gives no warning, so the copies are always at hand.
+    // The copies are refreshed all the time, since a crash leaves no chance to take them.
     this.timer ??= setInterval(() => this.refresh(), REFRESH_MS);
   }
 
@@ -36,7 +36,7 @@ export class PortSockets {
   }
 
   private replace(copies: readonly number[]): void {
-    // On pool threads. The descriptor is gone whatever the result.
+    // Closes them on pool threads. An error is ignored, since the descriptor is released anyway.
     for (const copy of this.copies) close(copy, () => undefined);
     this.copies = copies;
   }

@@ -78,7 +78,7 @@ class DaemonPair implements Role {
     this.running = this.keepRunning(this.term.signal);
   }
 
-  /** SIGKILL, so that neither daemon tidies away a port or a link. */
+  /** SIGKILL, because a daemon that exits cleanly may delete ports and links. */
   async stop(): Promise<void> {
     this.listener?.close();
     this.term.abort();
@@ -96,7 +96,7 @@ class DaemonPair implements Role {
       if (signal.aborted) return;
       if (failure !== this.lastFailure) this.log.error({ cause: "ovs-unavailable" }, `${failure}`);
       this.lastFailure = `${failure}`;
-      // Pods have no network meanwhile, so only daemons that keep failing are made to wait.
+      // Pods have no network while the daemons are down, so only repeated failures are backed off.
       if (!run.steady) await sleep(RESTART_MS);
     }
   }

@@ -14,7 +14,9 @@ export interface ReconcilerHooks {
   passEnded(seconds: number): void;
 }
 
-/** Runs the steps that are due, in order. Starting, taking over, following the plan and repairing are all such passes. */
+/**
+ * Runs the steps that are due, in order. Starting, taking over, following the plan and repairing are all such passes.
+ */
 export class Reconciler {
   private currentPhase: Phase = "standby";
   private readonly runners = new Map<StepName, StepRunner>();

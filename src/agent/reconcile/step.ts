@@ -5,6 +5,7 @@ import { summarise } from "../../model/text.ts";
 
 export type StepName =
   | "loopback"
+  | "cni-cache"
   | "attachments"
   | "underlay"
   | "render"

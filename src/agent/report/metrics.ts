@@ -48,7 +48,7 @@ export class Metrics {
 
   constructor(private readonly status: () => AgentStatus) {
     this.gauge("process_start_time_seconds", "When the process started.").set(performance.timeOrigin / 1000);
-    // A counter that first appears at 1 shows no increase.
+    // Start each series at 0, or Prometheus's increase() would miss the first repair.
     for (const [cause, { kind }] of Object.entries(CAUSES)) if (kind === "repair") this.repairs.inc({ cause }, 0);
   }
 

@@ -49,7 +49,7 @@ export class Reflector<T> {
   private readonly client: ApiClient;
   private readonly timing: Timing;
   private readonly signal: AbortSignal;
-  /** Versions that `refresh` fetched and the watch has yet to reach. Older news must not undo them. */
+  /** Versions that `refresh` fetched and the watch has yet to reach. Watch events with an older version are ignored. */
   private readonly ahead = new Map<ObjectKey, string>();
   private version: string | undefined;
 
@@ -88,7 +88,7 @@ export class Reflector<T> {
         if (error instanceof ApiError) longestWait = this.timing.refusedRetryMs;
         if (this.version !== undefined && (needsList(error) || isUnreadable(error))) this.version = undefined;
         else if (!wasOpen || error instanceof ApiError) {
-          // A watch that merely broke or fell silent is no failure yet: opening it again will tell.
+          // A watch that broke or fell silent is reported only if opening it again fails too.
           onFailure(error);
           this.failure = error;
         } else if (error instanceof DeadlineError) failures = 0;
@@ -213,7 +213,7 @@ export class Reflector<T> {
   }
 }
 
-/** An event that could not be read is an event missed, and watching again would only meet it again. */
+/** An unreadable event needs a new list: a new watch from the same version would deliver it again. */
 function isUnreadable(error: unknown): boolean {
   return error instanceof Error && (error.cause instanceof SyntaxError || error.cause instanceof FieldError);
 }

@@ -8,7 +8,7 @@ import type { Listener, Resource, Source } from "../source.ts";
 import { Store } from "../store.ts";
 import { DEFAULT_TIMING, Reflector, type Timing } from "./reflector.ts";
 
-const MOST_INVALID_PER_KIND = 10;
+const MAX_INVALID_PER_KIND = 10;
 
 /** Objects from the Kubernetes API. While the server is away, what was last seen stays. */
 export class ApiSource implements Source {
@@ -23,7 +23,7 @@ export class ApiSource implements Source {
     this.client = client;
     this.log = log;
     this.timing = { ...DEFAULT_TIMING, ...timing };
-    // Each request in flight listens, and a burst of new pods makes many.
+    // Each request in flight adds an abort listener, and a burst of new pods would trip Node.js's leak warning.
     setMaxListeners(0, this.closing.signal);
   }
 
@@ -57,7 +57,7 @@ export class ApiSource implements Source {
     const failures = reflectors.flatMap(({ failure }) => (failure === undefined ? [] : problemOf(failure)));
     const invalid = reflectors.flatMap(({ invalid, store }) =>
       [...invalid]
-        .slice(0, MOST_INVALID_PER_KIND)
+        .slice(0, MAX_INVALID_PER_KIND)
         .map(
           ([key, reason]): Problem => ({ cause: "invalid-object", detail: `${store.resource.kind} ${key}: ${reason}` }),
         ),

@@ -25,7 +25,7 @@ export function declarationsOf(
     try {
       const root = new Field(raw, true);
       if (!isRecord(raw)) root.expected("a Kubernetes object");
-      // An unknown kind is ignored, but not one that no server could have.
+      // An unknown kind is ignored. One that is not even a valid kind is an error.
       root.get("kind").matching(/^(?!list$)[a-z][a-z0-9-]*$/i, 63, "a kind such as Service or List");
       for (const resource of resources.filter((wanted) => isOfKind(root, wanted))) {
         subject = `${resource.kind}: `;

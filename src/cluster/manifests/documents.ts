@@ -79,7 +79,7 @@ function openLists(document: ManifestDocument): ManifestDocument[] {
   if (Array.isArray(raw)) return open(raw, []);
   if (!isRecord(raw) || typeof raw.kind !== "string" || !/^[A-Za-z0-9]*List$/.test(raw.kind)) return [document];
   const items = raw.items ?? [];
-  // Without a kind it is refused, which is better than a list that is silently empty.
+  // A document with no kind is refused, so that a malformed list is not read as empty.
   if (!Array.isArray(items)) return [{ ...document, raw: items }];
   // The items of a PodList, as the API serves it, do not repeat their kind.
   const implied = raw.kind === "List" ? undefined : { kind: raw.kind.slice(0, -4), apiVersion: raw.apiVersion };

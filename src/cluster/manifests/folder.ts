@@ -18,7 +18,7 @@ const POLL_MS = 2000;
 const FRESH_MS = 1000;
 
 interface Seen {
-  /** Absent when it cannot be trusted to change with the content. */
+  /** Absent if the file changed so recently that another change could leave its times the same. */
   readonly signature: string | undefined;
   readonly digest: string;
 }

@@ -12,7 +12,7 @@ import { readDocuments } from "./documents.ts";
 import { type FileChange, Folder } from "./folder.ts";
 import { LastGood } from "./last-good.ts";
 
-const MOST_COMPLAINTS_PER_FILE = 10;
+const MAX_COMPLAINTS_PER_FILE = 10;
 
 interface Kind {
   readonly store: Store<unknown>;
@@ -92,7 +92,8 @@ export class ManifestSource implements Source {
     }
     for (const change of changes) this.apply(change);
     if (this.onScanned || changes.some(({ kind }) => kind === "removed")) this.lastGood?.keepOnly(this.files.keys());
-    // Only now, so that an object which moved between files never seems deleted.
+    // Listeners are told after every file has been read, so that an object which moved between files never seems
+    // deleted.
     for (const kind of this.kinds.values()) this.publish(kind);
     this.onScanned?.();
     this.onScanned = undefined;
@@ -121,7 +122,7 @@ export class ManifestSource implements Source {
       const { declarations, complaints } = declarationsOf(content.documents, [...this.kinds.keys()]);
       const faults = [...content.complaints, ...complaints]
         .sort((left, right) => left.line - right.line)
-        .slice(0, MOST_COMPLAINTS_PER_FILE)
+        .slice(0, MAX_COMPLAINTS_PER_FILE)
         .map(({ line, message }) => `${path}:${line}: ${message}`);
       return { declarations, faults };
     } catch (error) {

@@ -130,11 +130,11 @@ export const ROLLOUT_NODES: Resource<RolloutNode> = {
       .get("conditions")
       .list((condition) => (condition.get("status").value === "True" ? condition.get("type").value : undefined));
     const ready = holding.includes("Ready");
-    const ailments = [
+    const reasons = [
       ...(ready ? [] : ["is not Ready"]),
       ...(root.get("spec").get("unschedulable").boolean(false) ? ["is cordoned"] : []),
       ...BAD_CONDITIONS.filter((type) => holding.includes(type)).map((type) => `has ${type}`),
     ];
-    return { name, uid, labels, annotations, ready, ailment: ailments[0] };
+    return { name, uid, labels, annotations, ready, unavailability: reasons[0] };
   },
 };

@@ -59,7 +59,7 @@ function declaredPorts(spec: Field): readonly Field[] {
 
 function collect<T>(fields: readonly Field[], read: (field: Field) => T | undefined): readonly T[] {
   const found = fields.map(read).filter((item) => item !== undefined);
-  // A copy is exactly as long as it needs to be; `filter` leaves room for sixteen more.
+  // Copied to save memory: V8 gives the result of `filter` room for sixteen more items.
   return found.length === 0 ? NONE : found.slice();
 }
 

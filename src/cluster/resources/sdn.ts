@@ -22,7 +22,8 @@ export const CLUSTER_NETWORKS: Resource<ClusterNetwork> = {
   plural: "clusternetworks",
   parse(raw, strict) {
     const root = new Field(raw, strict);
-    // The API server cannot check these. Were the object refused for one, a restarted agent would isolate no tenant.
+    // The API server cannot validate these fields. A bad one is dropped alone, since without the object a restarted
+    // agent would isolate no tenant.
     const faults: string[] = [];
     const tolerate = <T>(read: () => T): T[] => {
       try {

@@ -23,7 +23,7 @@ export const rolloutJob: Job = (context) => {
   const { client, source, leadership, log, wake } = context;
   const configs = source.watch(NODE_CONFIGS, wake);
   const nodes = source.watch(ROLLOUT_NODES, wake);
-  // By UID. Only the leader writes grants, so its own memory is never behind, as the watch can be.
+  // By UID. Only the leader writes grants, so this is always current, while the watch can lag.
   let grants = new Map<string, ConfigGrant>();
   const written = new Map<string, unknown>();
 

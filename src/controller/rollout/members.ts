@@ -41,6 +41,6 @@ export class Member implements ConfigGrant {
   }
 
   get unavailable(): boolean {
-    return this.busy || this.node.ailment !== undefined;
+    return this.busy || this.node.unavailability !== undefined;
   }
 }

@@ -9,7 +9,7 @@ function member(name: string, facts = {}) {
   const {
     current = "old",
     desired = current,
-    ailment,
+    unavailability,
     failed,
     refused,
     turn,
@@ -26,7 +26,7 @@ function member(name: string, facts = {}) {
   const state = failures.length > 0 ? "Degraded" : "Done";
   const patch = reportAnnotations({ state, current: new Map([["c", current]]), failures, turnRequested: turn });
   const annotations = extra ?? Object.fromEntries(Object.entries(patch).filter(([, value]) => value !== null));
-  const node = { name, uid, labels, annotations, ailment, ready: ailment !== "is not Ready" };
+  const node = { name, uid, labels, annotations, unavailability, ready: unavailability !== "is not Ready" };
   return new Member(node, { desired: new Map([["c", desired]]), turnGranted: granted }, 0);
 }
 
@@ -42,7 +42,8 @@ test("no healthy node is taken once the limit is reached, in whatever order node
   const event = fc.record({ node: fc.nat(7), what: fc.constantFrom("finish", "finish", "sicken", "recover", "drift") });
   const property = fc.property(fc.integer({ min: 1, max: 3 }), fc.array(event, { maxLength: 60 }), (limit, events) => {
     const facts = Array.from({ length: 8 }, () => ({ current: "old", desired: "old" }));
-    const down = () => facts.filter((each) => each.ailment || each.granted || each.current !== each.desired).length;
+    const down = () =>
+      facts.filter((each) => each.unavailability || each.granted || each.current !== each.desired).length;
     const step = () => {
       const before = down();
       const members = facts.map((each, index) => member(`w${index}`, each));
@@ -57,11 +58,11 @@ test("no healthy node is taken once the limit is reached, in whatever order node
     for (const { node, what } of events) {
       if (what === "finish") finish(facts[node]);
       else if (what === "drift") facts[node].turn = "t";
-      else facts[node].ailment = what === "sicken" ? "is not Ready" : undefined;
+      else facts[node].unavailability = what === "sicken" ? "is not Ready" : undefined;
       step();
     }
     for (let round = 0; round < 20; round++) {
-      for (const each of facts) finish(each).ailment = undefined;
+      for (const each of facts) finish(each).unavailability = undefined;
       step();
     }
     expect(facts.filter((each) => each.current !== "new" || each.turn)).toEqual([]);
@@ -70,7 +71,7 @@ test("no healthy node is taken once the limit is reached, in whatever order node
 });
 
 test("an unwell node uses up the limit, and the status names it", () => {
-  const { granted, says } = plan([member("w1"), member("w2", { current: "new", ailment: "is cordoned" })]);
+  const { granted, says } = plan([member("w1"), member("w2", { current: "new", unavailability: "is cordoned" })]);
   expect([granted, says.Progressing]).toEqual([["w2"], "Node w2 is cordoned"]);
 });
 
@@ -103,7 +104,7 @@ test("nodes that refuse a config, or do not run upkeep, hold nobody up", () => {
 });
 
 test("a node that is down gets a revision that works elsewhere without waiting", () => {
-  const down = (name: string) => member(name, { ailment: "is not Ready" });
+  const down = (name: string) => member(name, { unavailability: "is not Ready" });
   expect(plan([down("w1"), down("w2")]).granted).toEqual(["w1"]);
   expect(plan([down("w1"), down("w2"), member("w3", { current: "new" })]).granted).toEqual(["w1", "w2", "w3"]);
 });

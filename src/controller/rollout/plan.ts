@@ -51,7 +51,7 @@ function survey(config: RolloutConfig, members: readonly Member[]): Rollout {
     const holds = member.current(name) !== NO_REVISION;
     if (spec && revision !== NO_REVISION && matches(spec.selector, member.node.labels)) targets.set(member, revision);
     else if (holds) targets.set(member, spec && NO_REVISION);
-    // A change under way is told to stop. After that there is nothing to remember.
+    // A node that is applying this config is told to revert it. Once it has, its grant is deleted.
     else if (spec && member.report?.state === "Working" && member.desired.has(name))
       member.desired.set(name, NO_REVISION);
     else if (spec) member.desired.delete(name);
@@ -63,7 +63,8 @@ function survey(config: RolloutConfig, members: readonly Member[]): Rollout {
 
 function findHalt(config: RolloutConfig, targets: Rollout["targets"], members: readonly Member[]): Halt | undefined {
   const { name, halt, revision } = config;
-  // A failure counts even after its node has left the pool. One of a node that was failing anyway proves nothing.
+  // A failure counts even after its node has left the pool. It is ignored if the node was unhealthy before and the
+  // revision works elsewhere.
   const failureOf = (tried: string, among: readonly Member[]): Halt | undefined => {
     const proven = isProven(name, tried, targets);
     return among.flatMap((member) => {
@@ -72,7 +73,7 @@ function findHalt(config: RolloutConfig, targets: Rollout["targets"], members: r
       return { revision: tried, node: member.node.name, nodeUid: member.node.uid, reason: failure.reason };
     })[0];
   };
-  // An autoscaler may delete or replace the node that failed. That makes the content no safer.
+  // The halt stays if the node that failed is deleted or replaced, as by an autoscaler.
   const outlivesNode = halt?.revision === revision && !members.some(({ node }) => node.uid === halt?.nodeUid);
   const standing = revision === undefined || outlivesNode ? halt : undefined;
   const leaving = members.filter((member) => targets.get(member) === NO_REVISION);
@@ -85,7 +86,7 @@ function isProven(name: string, revision: string, targets: Rollout["targets"]): 
   return [...targets.keys()].some((member) => member.current(name) === revision && member.node.ready);
 }
 
-/** A removal that failed says nothing about the content, so it holds only other removals. */
+/** A failed removal halts only other removals, since it says nothing about the revision. */
 function isHalted({ halt, targets }: Rollout, member: Member): boolean {
   return halt !== undefined && (halt.revision !== NO_REVISION || targets.get(member) === NO_REVISION);
 }
@@ -113,7 +114,8 @@ function advance(rollout: Rollout): void {
   const proven = config.revision !== undefined && isProven(name, config.revision, targets);
   for (const [member, target] of targets) {
     if (target === undefined) continue;
-    // Neither takes room that the node does not hold already.
+    // A node that is up to date or already updating can be granted the target without counting against maxUnavailable
+    // again.
     if (member.current(name) === target || member.isUpdating(name)) member.desired.set(name, target);
     const able = member.report && !member.paused && !member.failure(name);
     if (able && !isHalted(rollout, member) && member.desired.get(name) !== target) waiting.push([member, target]);
@@ -125,13 +127,16 @@ function advance(rollout: Rollout): void {
   let full = false;
   for (const [member, target] of waiting) {
     if (full && !member.unavailable) continue;
-    // A node that is down has nothing to lose from a revision that works elsewhere, and may need it to come up.
+    // A node that is not Ready gets a revision that works elsewhere at once, since it may need it to come up.
     if ((proven && !member.node.ready) || hasRoom(rollout, member)) member.desired.set(name, target);
     else full ||= !member.unavailable;
   }
 }
 
-/** A node that is unavailable already adds nothing to that count, but no more than the limit are changed at once. */
+/**
+ * Updating a node that is unavailable already does not raise that count, so for such a node only those being updated
+ * are counted.
+ */
 function hasRoom({ targets, limit }: Rollout, candidate: Member): boolean {
   let taken = 0;
   for (const member of targets.keys()) {

@@ -78,7 +78,7 @@ function condition(type: Condition["type"], [status, reason, message]: Verdict):
 function activity({ node, report, paused, busy }: Member): string {
   const subject = `Node ${node.name}`;
   if (busy && report?.reason) return `${subject}: ${report.reason}`;
-  if (node.ailment) return `${subject} ${node.ailment}`;
+  if (node.unavailability) return `${subject} ${node.unavailability}`;
   if (!report) return `${subject} does not run upkeep`;
   if (paused) return `${subject} is paused`;
   return busy ? `${subject} is updating` : `${subject}: ${report.reason ?? "waiting for its turn"}`;

@@ -17,7 +17,7 @@ export function freshNetid(taken: readonly number[]): number {
 
 /**
  * Whether a NetNamespace was made for an earlier namespace of the same name, whose tenant the new one must not inherit.
- * One that came from a backup has another UID too, but is the younger of the two.
+ * One that was restored from a backup has another UID too, but was created after its namespace.
  */
 export function isLeftOver({ namespaceUid, created }: NetNamespace, namespace: Namespace): boolean {
   return namespaceUid !== undefined && namespaceUid !== namespace.uid && created < namespace.created;

@@ -41,7 +41,7 @@ export const subnetJob: Job = (context) => {
 
 class SubnetWriter {
   private readonly context: JobContext;
-  /** By node. A deleted node's machine may live on, so its subnet is the last to be given to another. */
+  /** By node. A deleted node's machine may still be running, so its subnet is reused last. */
   private readonly released = new Map<string, Cidr>();
   private stored = new Map<string, RawHostSubnet>();
   private ranges: readonly ClusterRange[] = [];
@@ -51,7 +51,10 @@ class SubnetWriter {
     this.context = context;
   }
 
-  /** A watch can lag, and leaves out objects that are invalid. What is taken must come from the server, raw. */
+  /**
+   * A watch can lag, and leaves out objects that are invalid. So the subnets in use are listed from the server,
+   * unparsed.
+   */
   async load(ranges: readonly ClusterRange[], nodes: readonly Node[]): Promise<void> {
     const { items } = await this.context.client.get<{ items: RawHostSubnet[] }>(resourcePath(HOST_SUBNETS));
     this.stored = new Map(items.map((item) => [item.metadata.name, item]));

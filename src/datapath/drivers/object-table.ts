@@ -10,7 +10,9 @@ import { type Driver, type Kernel, LinkUnavailable } from "./driver.ts";
 export interface GroupOptions {
   /** A pod's link, or tun0. The objects are written once that link has been claimed, and go away with it. */
   readonly link?: string;
-  /** A refusal keeps the node from becoming ready or, with `link`, fails the pod's ADD. Default: it is only reported. */
+  /**
+   * A refusal keeps the node from becoming ready or, with `link`, fails the pod's ADD. Default: it is only reported.
+   */
   readonly essential?: boolean;
   /** What to report for a refusal. Default: the kernel's error, under the cause that its errno suggests. */
   readonly refusedAs?: (detail: string) => Problem;

@@ -2,8 +2,8 @@ import { addRoutingRule, deleteRoutingRule, listRoutingRules, type RoutingRule }
 import type { Driver } from "./driver.ts";
 
 /**
- * To match every address leave `from` or `to` out, since the kernel does not keep a /0. Rules that share a priority must
- * use the same selectors: in a deletion, the kernel takes one that is left out as a wildcard.
+ * To match every address leave `from` or `to` out, since the kernel does not keep a /0. Rules that share a priority
+ * must use the same selectors: in a deletion, the kernel takes one that is left out as a wildcard.
  */
 export type RoutingRuleObject = RoutingRule & { readonly kind: "rule" };
 

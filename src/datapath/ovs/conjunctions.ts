@@ -1,17 +1,20 @@
+import { RefCounts } from "../../model/ref-counts.ts";
 import { cookieOf, type FlowPlace, type FlowTable, placeKey } from "./openflow/flow-table.ts";
 
-/** One way to meet one of a rule's conditions: a flow, and the `conjunction` action that it needs for that. */
+/** A flow that satisfies one dimension of a rule's conjunctive match, and its `conjunction` action. */
 export interface Clause {
   readonly place: FlowPlace;
   readonly action: string;
 }
 
-/** A message holds 64 KiB. Leaving out the rest denies too much, which is better than programming nothing. */
-const MOST_ACTIONS = 4000;
+/**
+ * An OpenFlow message holds 64 KiB, so actions beyond this are left out. All rules allow, so that can only deny more.
+ */
+const MAX_ACTIONS = 4000;
 
 /** A table holds one flow for each match, so the rules that share a match must share that flow's actions. */
 export class Conjunctions {
-  private readonly shared = new Map<string, { place: FlowPlace; uses: Map<string, number> }>();
+  private readonly shared = new Map<string, { place: FlowPlace; uses: RefCounts<string> }>();
   private readonly changed = new Set<string>();
 
   constructor(private readonly flows: FlowTable) {}
@@ -19,10 +22,9 @@ export class Conjunctions {
   /** A clause stays until it has been taken away as often as it was added. */
   count({ place, action }: Clause, change: 1 | -1): void {
     const key = placeKey(place);
-    const entry = this.shared.get(key) ?? { place, uses: new Map<string, number>() };
-    const uses = (entry.uses.get(action) ?? 0) + change;
-    if (uses > 0) entry.uses.set(action, uses);
-    else entry.uses.delete(action);
+    const entry = this.shared.get(key) ?? { place, uses: new RefCounts<string>() };
+    if (change > 0) entry.uses.acquire(action);
+    else entry.uses.release(action);
     this.shared.set(key, entry);
     this.changed.add(key);
   }
@@ -32,7 +34,7 @@ export class Conjunctions {
       const entry = this.shared.get(key);
       if (!entry) continue;
       if (entry.uses.size > 0) {
-        this.flows.put({ ...entry.place, actions: [...entry.uses.keys()].sort().slice(0, MOST_ACTIONS) });
+        this.flows.put({ ...entry.place, actions: [...entry.uses.keys()].sort().slice(0, MAX_ACTIONS) });
       } else {
         this.flows.remove(cookieOf(entry.place));
         this.shared.delete(key);

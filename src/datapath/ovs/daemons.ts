@@ -44,7 +44,7 @@ export interface DaemonEvents {
 export class Daemons {
   readonly flows = new FlowTable();
   private database: OvsdbClient | undefined;
-  /** Outlives its session: ovs-vswitchd forwards, and takes flows, while the database is away. */
+  /** Kept after its session ends, because ovs-vswitchd still forwards and accepts flows while the database is away. */
   private lastDatabase: OvsdbClient | undefined;
   private wanted: WantedBridge | undefined;
   private closings = 0;

@@ -36,10 +36,11 @@ export function gatewayFlows(nodeAddresses: readonly Address[], gateway: number 
       const ip = match.ip(family);
       return [
         flow(TABLE.admit, 100, [fromNode, ip], action.goTo(TABLE.track)),
-        // IPv6 has no setting that stops the kernel from sending these: see `silenceRedirects`.
+        // IPv6 has no setting that stops the kernel from sending these: see `disableRedirects`.
         flow(TABLE.admit, 200, [fromNode, ip, match.icmp(family, REDIRECT[family])]),
         flow(TABLE.track, 100, [ip], action.track({ zone: OVS_CONNTRACK_ZONE, table: TABLE.dispatch })),
-        // The userspace tracker gives ports only to a first fragment. The rest wait at the commit until that one passes.
+        // The userspace tracker gives ports only to a first fragment. The rest wait at the commit until that one
+        // passes.
         flow(TABLE.dispatch, 350, [ip, match.laterFragment, tracked({ invalid: false })], action.goTo(TABLE.commit)),
         flow(TABLE.deliver, 200, [ip, match.laterFragment, tracked({ invalid: true })]),
         flow(TABLE.commit, 200, [fromNode, ip], action.track({ ...commit, mark: VIA_NODE })),
@@ -73,7 +74,8 @@ export function podFlows({ id, addresses }: Attachment, port: number | undefined
     const to = [ip, match.destination(address)];
     return [
       flow(TABLE.admit, 100, [match.inPort(port), ip, match.source(address)], action.goTo(TABLE.track)),
-      // It has no mark, so it could be a Service's reply, and its source would make the client reset the connection.
+      // An invalid packet has no connection mark. If it were a Service's reply, its untranslated source would make the
+      // client reset.
       flow(TABLE.dispatch, 110, [...to, match.state({ tracked: true, invalid: true })]),
       flow(TABLE.dispatch, 100, to, action.goTo(TABLE.egress)),
       flow(TABLE.deliver, 100, to, ...deliver),
@@ -81,7 +83,9 @@ export function podFlows({ id, addresses }: Attachment, port: number | undefined
   });
 }
 
-/** Anything that these do not match is dropped: multicast from the node, and from a tenant that has not asked for it. */
+/**
+ * Anything that these do not match is dropped: multicast from the node, and from a tenant that has not asked for it.
+ */
 export function multicastFlows(domains: readonly MulticastDomain[], ports: PortNumbers): Flow[] {
   const flood = ports.get(FLOOD_LINK);
   const from = (port: number, source: Address): string[] => [match.inPort(port), match.ip(4), match.source(source)];

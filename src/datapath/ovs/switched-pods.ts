@@ -164,7 +164,7 @@ export class SwitchedPods {
       this.forwarding.render(local, pods, this.multicast, new Map([...this.requests.numbers, ...ports]));
       const wrong = await this.daemons.writeFlows(verify);
       if (wrong > 0) repairs.push(`restored ${wrong} flows`);
-      // A tracked connection passes unexamined, so the address's next pod could otherwise carry it on.
+      // Established connections skip policy. Unless they are deleted, the next pod at this address could use them.
       const departed = [...this.departed];
       await this.daemons.forget(departed);
       this.departed.splice(0, departed.length);

@@ -7,7 +7,10 @@ import { type PodDatapath, type PodPort, podMac } from "./pod-datapath.ts";
 export class RoutedPods implements PodDatapath {
   constructor(private readonly socket: NetlinkSocket) {}
 
-  /** A new link can lose its first neighbour solicitation. The entry is not permanent: a later plugin may change the MAC. */
+  /**
+   * A new link can lose its first neighbour solicitation. The entry is not permanent: a later plugin may change the
+   * MAC.
+   */
   connect({ attachment, link }: PodPort): void {
     const hint = { table: "ip", linkIndex: link.index, mac: podMac(link.name), permanent: false } as const;
     for (const address of attachment.addresses) {

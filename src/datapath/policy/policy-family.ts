@@ -1,12 +1,13 @@
 import { ACCEPT, DROP, inSet, type Rule, vmap } from "../../kernel/nftables/rule.ts";
 import type { DesiredSet, Ruleset } from "../../kernel/nftables/ruleset.ts";
 import { type Address, type Family, familyOf, type Port } from "../../model/address.ts";
+import { RefCounts } from "../../model/ref-counts.ts";
 import { DIRECTIONS, type Direction, type Group } from "../../plan/policy/compiled.ts";
 import type { PolicyChanges, PolicyPlan } from "../../plan/policy/plan.ts";
 import { SYNTAX } from "../nft-syntax.ts";
 import { chainsFor, subjectField } from "./policy-rules.ts";
 
-/** What one scope's policies keep alive. */
+/** The chains and groups that one scope's policies refer to. */
 interface Rendered {
   readonly entries: Partial<Record<Direction, string | undefined>>;
   readonly chains: Set<string>;
@@ -23,7 +24,7 @@ export class FamilyPolicy {
   private readonly itself: DesiredSet;
   private readonly sets = new Map<Group, DesiredSet>();
   private readonly rendered = new Map<string, Rendered>();
-  private readonly users = new Map<Group | string, number>();
+  private readonly users = new RefCounts<Group | string>();
 
   constructor(
     private readonly ruleset: Ruleset,
@@ -58,7 +59,7 @@ export class FamilyPolicy {
   }
 
   apply(changes: PolicyChanges): void {
-    // Before scopes: a set that is made below starts with all its members.
+    // Members are updated before scopes, because a set that a scope creates below is filled with its current members.
     for (const { group, address, port, joined } of changes.members) {
       const set = familyOf(address) === this.family ? this.sets.get(group) : undefined;
       if (joined) set?.put(elementOf(address, port));
@@ -99,25 +100,18 @@ export class FamilyPolicy {
         this.ruleset.defineChain(name, { rules });
       }
     }
-    for (const used of [...rendered.chains, ...rendered.groups]) this.users.set(used, (this.users.get(used) ?? 0) + 1);
+    for (const used of [...rendered.chains, ...rendered.groups]) this.users.acquire(used);
     return rendered;
   }
 
   private release({ chains, groups }: Rendered): void {
-    for (const name of chains) if (this.wasLastUser(name)) this.ruleset.dropChain(name);
+    for (const name of chains) if (this.users.release(name)) this.ruleset.dropChain(name);
     for (const group of groups) {
       const set = this.sets.get(group);
-      if (!set || !this.wasLastUser(group)) continue;
+      if (!set || !this.users.release(group)) continue;
       this.ruleset.dropSet(set);
       this.sets.delete(group);
     }
-  }
-
-  private wasLastUser(used: Group | string): boolean {
-    const users = (this.users.get(used) ?? 0) - 1;
-    if (users > 0) this.users.set(used, users);
-    else this.users.delete(used);
-    return users <= 0;
   }
 
   private createSet(group: Group): DesiredSet {

@@ -44,7 +44,7 @@ export function affinityChain(
   const rules = [
     ...endpoints.map(({ select, send }) => [...select, remembered, ...send]),
     ...endpoints.map(({ select, send }, index) => [oneIn(backends.length - index), ...select, ...send]),
-    // Reached only when the memory is full, since a failed update ends its rule.
+    // Reached only when the affinity set is full, since a failed update ends its rule.
     pickRule(view, backends.length, view.chain),
   ];
   const name = `svc_affinity_${digest(rules.map(formatRule).join("\n")).toString("hex", 0, 12)}`;

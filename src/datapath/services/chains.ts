@@ -61,7 +61,7 @@ export function defineFixedChains(ruleset: Ruleset, sets: ServiceSets, networks:
     sets.classes.put(String(value), `goto ${name}`);
   };
 
-  // A reset, because the kernel rations ICMP errors and a client that gets none waits for its timeout.
+  // A reset, because the kernel rate-limits ICMP errors and a client that gets none waits for its timeout.
   serve(REJECT_CLASS, "svc_reject", [[is("meta l4proto", "tcp"), REJECT_WITH_RESET], [REJECT]]);
   serve(DROP_CLASS, "svc_drop", [[DROP]]);
   for (const view of VIEWS) chain(view.chain, translateRules(places, view));
@@ -122,13 +122,19 @@ function markingRules(places: readonly Place[], mode: Mode, { podSubnets }: Netw
   });
 }
 
-/** The protocol comes from the IP header: with `meta l4proto` in an interval key, nft 1.0.6 cannot load our listing back. */
+/**
+ * The protocol comes from the IP header: with `meta l4proto` in an interval key, nft 1.0.6 cannot load our listing
+ * back.
+ */
 function sourceRangeRule({ family, saddr, daddr, destination, restricted, allowed }: Place): Rule {
   const client = [daddr, SYNTAX[family].protocol, "th dport", saddr] as const;
   return [inSet(destination, restricted), notInSet(client, allowed), DROP];
 }
 
-/** Without these, such packets would leave by the default route. An address that the node holds is somebody's. */
+/**
+ * Without these, such packets would leave by the default route. Addresses that the node holds are exempt, since a local
+ * program may serve them.
+ */
 function unservedRules(places: readonly Place[], { serviceRanges }: Networks): Rule[] {
   return places.flatMap((place) => [
     [inSet([place.daddr], place.clusterAddresses), goto("svc_reject")],

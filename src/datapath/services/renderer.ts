@@ -1,4 +1,5 @@
 import type { DesiredSet, Ruleset } from "../../kernel/nftables/ruleset.ts";
+import { RefCounts } from "../../model/ref-counts.ts";
 import type { Change } from "../../plan/services/claims.ts";
 import type { Frontend } from "../../plan/services/frontend.ts";
 import { defineFixedChains, type Networks, pickChainName, pickRule } from "./chains.ts";
@@ -9,7 +10,7 @@ import { defineServiceSets, type ServiceSets } from "./sets.ts";
 /** Keeps the Services' part of the ruleset equal to the frontends that it has been told of. */
 export class ServiceRenderer {
   private readonly sets: ServiceSets;
-  private readonly users = new Map<string, number>();
+  private readonly users = new RefCounts<string>();
   private readonly affinityChains = new Map<string, readonly number[]>();
   /** True at first, because endpoints may have left while no agent ran. */
   private affinityChanged = true;
@@ -55,16 +56,15 @@ export class ServiceRenderer {
   staleAffinity(): (key: string) => boolean {
     let live: Set<number> | undefined;
     return (key) => {
-      // Not before the set has been read, or an endpoint that arrived meanwhile would lose its first clients.
+      // Computed on first use, after the set has been read. Otherwise the clients of an endpoint that arrived meanwhile
+      // would be purged.
       live ??= new Set([...this.affinityChains.values()].flat());
       return !live.has(Number(key.slice(key.lastIndexOf(" ") + 1)));
     };
   }
 
   private acquire(part: SharedPart): void {
-    const users = this.users.get(part.name) ?? 0;
-    this.users.set(part.name, users + 1);
-    if (users > 0) return;
+    if (!this.users.acquire(part.name)) return;
     switch (part.kind) {
       case "address":
         part.set.put(part.name);
@@ -80,12 +80,7 @@ export class ServiceRenderer {
   }
 
   private release(part: SharedPart): void {
-    const users = (this.users.get(part.name) ?? 0) - 1;
-    if (users > 0) {
-      this.users.set(part.name, users);
-      return;
-    }
-    this.users.delete(part.name);
+    if (!this.users.release(part.name)) return;
     switch (part.kind) {
       case "address":
         part.set.remove(part.name);

@@ -101,7 +101,10 @@ function locate(paths: readonly PathResult[], isBad: (path: PathResult) => boole
   );
 }
 
-/** Blames everything if no path works, a node if it fails with several peers and works with none, else the pair. */
+/**
+ * Blames the whole cluster if no path works; a node if it fails with several peers and works with none; otherwise the
+ * pair.
+ */
 function group(paths: readonly PathResult[], isBad: (path: PathResult) => boolean): Place[] {
   const bad = paths.filter(isBad);
   if (bad.length === paths.length && bad.length > 2)

@@ -14,7 +14,9 @@ export interface Probe {
   readonly port: number;
 }
 
-/** Results travel in the pod's termination message, which holds 4 KiB and needs no route from the API server to a node. */
+/**
+ * Results travel in the pod's termination message, which holds 4 KiB and needs no route from the API server to a node.
+ */
 export function encodeResults(passed: readonly boolean[]): string {
   return `results:${passed.map(Number).join("")}`;
 }
@@ -25,11 +27,11 @@ export function decodeResults(message: string, count: number): boolean[] | undef
 }
 
 /** A client tests its own node and this many others at most, so that the work grows with the cluster and no faster. */
-const MOST_PEERS = 16;
+const MAX_PEERS = 16;
 
 /** Every node, or in a large cluster evenly spaced ones. Either way each node is tested from as many as it tests. */
 export function peersOf<T>(nodes: readonly T[], index: number): T[] {
-  const count = Math.min(nodes.length, MOST_PEERS + 1);
+  const count = Math.min(nodes.length, MAX_PEERS + 1);
   const offsets = Array.from({ length: count }, (_, step) => Math.floor((step * nodes.length) / count));
   return offsets.map((offset) => nodes[(index + offset) % nodes.length] as T);
 }

@@ -14,7 +14,8 @@ export function serve(): void {
   process.on("SIGTERM", () => process.exit(0));
   const greet = (port: number, then?: () => void): void =>
     void createServer((socket) => socket.on("error", () => socket.destroy()).end("holdfast\n")).listen(port, then);
-  // The closed port listens first, so that silence there beside an answer on the open one can only be policy.
+  // The closed port listens first, so if the open port answers and the closed one does not, policy is the only possible
+  // reason.
   greet(CLOSED_PORT, () => greet(OPEN_PORT));
   for (const type of ["udp4", "udp6"] as const) {
     const socket = createSocket({ type, ipv6Only: type === "udp6" });

@@ -1,5 +1,6 @@
 import { SERVICE_CIDRS } from "../../cluster/resources/index.ts";
 import { CLUSTER_NETWORKS, HOST_SUBNETS, NET_NAMESPACES } from "../../cluster/resources/sdn.ts";
+import { RESULT_CACHE } from "../../cni/result-cache.ts";
 import { DEFAULT_CONFIG_VERSION } from "../../model/cni-version.ts";
 import { AGENT_NAME, type InstallSettings, NAMESPACE } from "../settings.ts";
 import {
@@ -33,7 +34,7 @@ function rules({ services }: InstallSettings): Rule[] {
     // An ADD can arrive before the watch has delivered its pod or namespace.
     rule("", ["pods", "namespaces"], ["get", ...follow]),
     rule("networking.k8s.io", ["networkpolicies"], follow),
-    // Without the right to ask, the agent could not tell that these kinds are absent.
+    // Needed even where these kinds are absent: without it the server answers 403, not 404.
     rule("network.openshift.io", ["clusternetworks", "hostsubnets", "netnamespaces"], ["get", ...follow]),
     watchDefinitions(CLUSTER_NETWORKS, HOST_SUBNETS, NET_NAMESPACES, SERVICE_CIDRS),
     ...(services ? forServices : []),
@@ -49,6 +50,7 @@ function hostFolders({ cniConfDir, cniBinDir, secondCniBinDir, datapath }: Insta
     { name: "cni-conf", path: cniConfDir },
     { name: "cni-bin", path: cniBinDir },
     ...(secondCniBinDir ? [{ name: "second-cni-bin", path: secondCniBinDir }] : []),
+    { name: "cni-cache", path: RESULT_CACHE },
     // The runtime mounts each pod's namespace here after we have started.
     { name: "netns", path: "/var/run/netns", mountPropagation: "HostToContainer" },
     // A container's own /proc/sys is read-only unless it is privileged.
@@ -77,7 +79,7 @@ function daemonSet(settings: InstallSettings): KubernetesObject {
   return surgingDaemonSet(AGENT_NAME, settings, hostFolders(settings), {
     name: "agent",
     args: agentArguments(settings),
-    // No memory limit: the need grows with the cluster, and a kill would come when it is busiest.
+    // No memory limit: use grows with the cluster, and an OOM kill would come under the heaviest load.
     resources: { requests: { cpu: "50m", memory: "100Mi" } },
     securityContext: {
       // NET_RAW probes peers, SYS_ADMIN enters pods' namespaces, DAC_OVERRIDE writes CNI folders not owned by root.

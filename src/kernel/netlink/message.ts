@@ -13,7 +13,7 @@ export const NLA_F_NESTED = 0x8000;
 
 export const align = (length: number): number => (length + 3) & ~3;
 
-/** From Node.js's pool: memory of its own for each message costs more than sending it. */
+/** Uses Node.js's buffer pool, because a separate allocation for each message costs more than sending it. */
 const zeroed = (length: number): Buffer => Buffer.allocUnsafe(length).fill(0);
 
 /** Builds one message or several in a buffer that grows. */

@@ -32,7 +32,7 @@ export class NetlinkMonitor extends NetlinkSocket {
   ) {
     super(protocol);
     if (!this.setOption(SOL_SOCKET, SO_RCVBUFFORCE, QUEUE_BYTES)) this.setOption(SOL_SOCKET, SO_RCVBUF, QUEUE_BYTES);
-    // In the kernel, because one large commit of our own would overflow any queue.
+    // Our own changes are filtered in the kernel, because one large commit would overflow any queue.
     attachFilter(this, [
       { code: BPF.LD_W_ABS, k: NLMSG_PID_OFFSET },
       ...ownPortIds(protocol).flatMap((portId) => ifEqual(portId, DISCARD)),

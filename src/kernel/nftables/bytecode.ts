@@ -2,7 +2,8 @@
  * Compiles a rule to the expressions that nft 1.0.6 makes of the same rule, since every nft can list those.
  *
  * We do not use libnftables. To add a rule it decodes the sets of every table on the node, which is slow beside a large
- * one, and up to 1.1.1 it crashes on sets that a later nft made. Its own sets, from 1.1.2 on, crash those older programs.
+ * one, and up to 1.1.1 it crashes on sets that a later nft made. Its own sets, from 1.1.2 on, crash those older
+ * programs.
  */
 import {
   type Address,

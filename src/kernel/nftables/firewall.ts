@@ -95,7 +95,7 @@ class Walk {
       const inner = step.verdict === "jump" || step.verdict === "goto" ? await this.through(step.chain) : step.verdict;
       if (inner === "return" && step.verdict === "jump") continue;
       if (step.certain) return inner;
-      // A rule that only might drop is passed over. One that might let the packet by ends the matter.
+      // A rule that may or may not match is skipped if it drops. If it accepts, the result is uncertain.
       if (inner !== "drop") return "unsure";
     }
     return "return";

@@ -57,7 +57,7 @@ const aboutTable = (kind: number, flags: number, owner?: string): Buffer =>
 const attributesOf = ({ body }: Message): Attributes => new Attributes(body, 4);
 
 /**
- * The kernel calls a dump interrupted after a transaction on any table, so a busy neighbour could keep us reading for
+ * The kernel calls a dump interrupted after a transaction on any table, so a busy kube-proxy could keep us retrying for
  * ever. A dump of our table alone is disturbed only by an edit to it, and that edit's notification has it read again.
  */
 function dumpOwn<T>(socket: NetlinkSocket, what: string, request: Buffer, decode: Decoder<T>): Promise<T[]> {
@@ -179,15 +179,17 @@ async function readEach<T>(socket: NetlinkSocket, set: DesiredSet, decode: (elem
 }
 
 /** An element that we could never have written, such as a catch-all or an odd range, has this in its key. */
-export const ALIEN = "-";
+export const FOREIGN_ELEMENT = "-";
 
 export async function readElements(socket: NetlinkSocket, set: DesiredSet): Promise<Map<string, string>> {
-  return new Map(await readEach(socket, set, (element): Element => decodeElement(set.spec, element) ?? [ALIEN, ""]));
+  return new Map(
+    await readEach(socket, set, (element): Element => decodeElement(set.spec, element) ?? [FOREIGN_ELEMENT, ""]),
+  );
 }
 
 export async function readPacketCounts(socket: NetlinkSocket, set: DesiredSet): Promise<Map<string, number>> {
   const decode = (element: Attributes): [string, number] => [
-    decodeElement(set.spec, element)?.[0] ?? ALIEN,
+    decodeElement(set.spec, element)?.[0] ?? FOREIGN_ELEMENT,
     decodePacketCount(element),
   ];
   return new Map(await readEach(socket, set, decode));

@@ -7,7 +7,7 @@ const FORMAT_VERSION = 1;
 
 /**
  * Remembers what each chain compiled to, so that rules in the kernel can be compared with the plan without
- * decompiling them. It proves nothing by itself: lost or stale, it only makes us rewrite a chain that was right.
+ * decompiling them. It is only a cache: if it is lost or stale, correct chains are rewritten.
  */
 export class RuleMemory {
   private compiled = new Map<string, unknown>();

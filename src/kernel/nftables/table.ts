@@ -17,7 +17,7 @@ import {
   Transaction,
 } from "./protocol.ts";
 import {
-  ALIEN,
+  FOREIGN_ELEMENT,
   type FoundSet,
   readElements,
   readGeneration,
@@ -175,7 +175,7 @@ export class NftTable {
   private async observe(set: DesiredSet): Promise<void> {
     if (set.spec.dynamicSize) return;
     const actual = await readElements(this.socket, set);
-    if ([...actual.keys()].some((key) => key.includes(ALIEN))) {
+    if ([...actual.keys()].some((key) => key.includes(FOREIGN_ELEMENT))) {
       await this.sendEach("empty a set", NFT_MSG_DELSETELEM, NFTA_SET_NAME, [set.name]);
       actual.clear();
     }

@@ -13,9 +13,9 @@ import { Manifests } from "../manifests.ts";
 import type { LabNode } from "../node.ts";
 import type { LabPod } from "../pod.ts";
 import { listenTcp } from "../sockets.ts";
+import { Declared, type WantedPod } from "./declared.ts";
 import { realise } from "./services.ts";
 import { BIN_DIRECTORY, INDEX_PATH, type LabIndex } from "./session.ts";
-import { type WantedPod, Wishes } from "./wishes.ts";
 
 const NODE_COUNT = 3;
 
@@ -57,11 +57,11 @@ export async function runPlayground(directory: string | undefined): Promise<void
   const log = createLogger({ component: "lab" });
   const { source } = await openSource({ manifests: directory ?? sampleManifests(), log });
   const task = new PeriodicTask();
-  const wishes = new Wishes(source, NODE_COUNT, task.wake);
+  const declared = new Declared(source, NODE_COUNT, task.wake);
   const [lab] = await Promise.all([Lab.start({ nodes: NODE_COUNT, families: [4, 6] }), source.start()]);
   mkdirSync(BIN_DIRECTORY);
   symlinkSync(HOLDFAST, join(BIN_DIRECTORY, "holdfast"));
-  const playground = new Playground(lab, source, wishes);
+  const playground = new Playground(lab, source, declared);
   await task.run(
     () => playground.follow(),
     2000,
@@ -78,12 +78,12 @@ class Playground {
   constructor(
     private readonly lab: Lab,
     private readonly source: Source,
-    private readonly wishes: Wishes,
+    private readonly declared: Declared,
   ) {}
 
   async follow(): Promise<void> {
     const notes = this.source.problems().map(({ detail }) => `Left out: ${detail}`);
-    const wanted = this.wishes.pods();
+    const wanted = this.declared.pods();
     for (const [key, { node, host, options }] of this.running) {
       if (JSON.stringify(wanted.get(key)?.options) === JSON.stringify(options)) continue;
       this.running.delete(key);
@@ -99,8 +99,8 @@ class Playground {
       nodeName: host.nodeName,
       addresses: host.addresses,
     }));
-    const objects: object[] = this.wishes.others();
-    for (const [key, { raw, parsed }] of this.wishes.services) {
+    const objects: object[] = this.declared.others();
+    for (const [key, { raw, parsed }] of this.declared.services) {
       const serial = this.serials.get(key) ?? this.serials.size;
       this.serials.set(key, serial);
       const service = realise(raw, parsed, serial, pods);

@@ -1,6 +1,6 @@
 import { type Address, addressAt, type Cidr, familyOf } from "../../model/address.ts";
 import type { Pod, Service } from "../../model/objects.ts";
-import type { Raw } from "./wishes.ts";
+import type { Raw } from "./declared.ts";
 
 const SERVICE_RANGE = "10.96.0.0/16" as Cidr;
 

@@ -56,8 +56,9 @@ export const AGENT_CAUSES = {
     kind: "problem",
     scope: "node",
     severity: "warning",
-    meaning: "A pod asks for an egress bandwidth limit, which Open vSwitch cannot apply while it runs in userspace.",
-    remedy: "Load the `openvswitch` kernel module, use the `linux` datapath, or remove the annotation.",
+    meaning: "A pod runs without the bandwidth limit that it asks for.",
+    remedy:
+      "Load the kernel modules `ifb`, `sch_tbf`, `sch_ingress`, `cls_u32` and `act_mirred`, and on the `ovs` datapath `openvswitch`. Or remove the annotation.",
   },
   "port-in-use": {
     kind: "problem",
@@ -180,6 +181,14 @@ export const AGENT_CAUSES = {
     severity: "warning",
     meaning: "Holdfast's CNI config or plugin was deleted or changed.",
     remedy: "Find what writes to the CNI directories, such as a package upgrade or another network's installer.",
+  },
+  "cni-cache-damaged": {
+    kind: "repair",
+    scope: "node",
+    severity: "warning",
+    meaning:
+      "A power cut emptied files in the runtime's CNI cache, with which some runtimes can never stop those pods.",
+    remedy: "Nothing, once the files are gone. To find why the node lost power, read its previous boot's journal.",
   },
   "events-missed": {
     kind: "repair",

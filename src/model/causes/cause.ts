@@ -1,4 +1,7 @@
-/** `node`: something is wrong with the reporting node. `cluster`: every node sees it alike, so it marks none as degraded. */
+/**
+ * `node`: something is wrong with the reporting node. `cluster`: every node sees it alike, so it marks none as
+ * degraded.
+ */
 export type Scope = "node" | "cluster";
 
 export interface Cause {

@@ -1,5 +1,6 @@
 import type { Address, Port, Protocol } from "../../model/address.ts";
 import type { Labels, Requirement, Selector } from "../../model/objects.ts";
+import { RefCounts } from "../../model/ref-counts.ts";
 import { matches } from "../../model/selector.ts";
 import { compareText } from "../../model/text.ts";
 import { type Group, NAMESPACE_NAME_LABEL, type PodGroup, type PortGroup, UNSEEN_LABEL } from "./compiled.ts";
@@ -33,7 +34,7 @@ interface Home {
 export class Groups {
   private readonly podGroups = new Map<string, LivePodGroup>();
   private readonly portGroups = new Map<string, LivePortGroup>();
-  private readonly holds = new Map<Group, number>();
+  private readonly holds = new RefCounts<Group>();
   /** A label that the namespace needs → a label that the pod needs → groups. "" stands for no such label. */
   private readonly index = new Map<string, Map<string, Set<LivePodGroup>>>();
   private readonly homes = new Map<string, Home>();
@@ -81,12 +82,7 @@ export class Groups {
   }
 
   release(group: Group): void {
-    const holds = (this.holds.get(group) ?? 0) - 1;
-    if (holds > 0) {
-      this.holds.set(group, holds);
-      return;
-    }
-    this.holds.delete(group);
+    if (!this.holds.release(group)) return;
     if (group.kind === "ports") this.portGroups.delete(portKey(group.name, group.protocol));
     else this.leaveIndex(group);
   }
@@ -125,7 +121,7 @@ export class Groups {
   }
 
   private hold<T extends Group>(group: T): T {
-    this.holds.set(group, (this.holds.get(group) ?? 0) + 1);
+    this.holds.acquire(group);
     return group;
   }
 
@@ -196,7 +192,10 @@ function selects(selector: Selector, { labels }: Owner): boolean {
   return labels ? matches(selector, labels) : selector.length === 0;
 }
 
-/** Of an unseen namespace only the name and the tenant are known, so "lacks this label" cannot be said of it. */
+/**
+ * Until a Namespace object arrives only its name and tenant are known, so it must not match a selector for an absent
+ * label.
+ */
 function selectsNamespace(selector: Selector, labels: Labels): boolean {
   const known = ({ key }: Requirement): boolean => key === NAMESPACE_NAME_LABEL || key === NETID_LABEL;
   return matches(selector, labels) && (!(UNSEEN_LABEL in labels) || selector.every(known));

@@ -122,7 +122,7 @@ export class Owners {
   }
 }
 
-/** A pod on its way out may still show an address that has been handed on. The name only makes the order total. */
+/** A pod on its way out may still show an address that has been handed on. Ties are broken by name. */
 function byStrongestClaim(left: Pod, right: Pod): number {
   return (
     Number(left.terminating) - Number(right.terminating) ||

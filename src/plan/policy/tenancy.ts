@@ -1,4 +1,4 @@
-/** openshift-sdn's multitenant mode, expressed as policy so that every datapath and `trace` get it for nothing. */
+/** openshift-sdn's multitenant mode, expressed as policy so that every datapath and `trace` need no code for it. */
 import { type Address, type Cidr, outermost, overlaps } from "../../model/address.ts";
 import type { NetworkPolicy, PolicyPeer, Selector } from "../../model/objects.ts";
 import { type ClusterNetwork, GLOBAL_NETID, type NetNamespace } from "../../model/sdn-objects.ts";
@@ -40,7 +40,10 @@ export function tenantSelector(netid: number | undefined): Selector {
   return [{ key: NETID_LABEL, operator: "In", values: [String(netid)] }];
 }
 
-/** Both directions: the sender's node sees through Services, and the receiver's need not trust it. */
+/**
+ * Enforced in both directions: only the sender's node knows a Service's endpoint, and the receiver's need not trust the
+ * sender's.
+ */
 export function tenantPolicy(netid: number | undefined, podRanges: readonly Cidr[]): NetworkPolicy {
   const tenants = netid === undefined ? [GLOBAL_NETID] : [netid, GLOBAL_NETID];
   const peers = [

@@ -24,7 +24,7 @@ export class Claims<T> {
     return this.winners.get(key);
   }
 
-  /** Withdraws the very objects that were claimed before, and makes new claims. */
+  /** Withdraws the earlier claims, by identity, and makes new ones. */
   replace(withdrawn: readonly T[], made: readonly T[]): void {
     for (const claim of withdrawn) this.edit(claim, (claims) => claims.filter((other) => other !== claim));
     for (const claim of made) this.edit(claim, (claims) => [...claims, claim].sort(this.compare));

@@ -18,7 +18,7 @@ export const reaches = ({ sentTo }: Flow, target: Flow["sentTo"]): boolean =>
 
 export const isTranslated = (flow: Flow): boolean => !reaches(flow, flow.aimedAt);
 
-/** Whether flows to this frontend may have become stale. Gaining an endpoint strands nobody. */
+/** Whether flows to this frontend may have become stale. A new endpoint makes no flow stale. */
 export function mayStrandFlows({ before, after }: Change<Frontend>): boolean {
   if ((before ?? after)?.protocol !== "udp") return false;
   if (!before || !after) return true;

@@ -27,7 +27,9 @@ const HEARTBEAT_POLL_MS = 500;
 const FAILURES_KEPT = 10;
 const REASON_LENGTH = 800;
 
-/** Carries out the journalled change. Every step can be repeated, and is struck off only once it is done. */
+/**
+ * Carries out the journalled change. Every step can be repeated, and is removed from the journal only once it is done.
+ */
 export class Applier {
   private readonly parts: ApplierParts;
   private rebootAskedAt: number | undefined;
@@ -37,7 +39,7 @@ export class Applier {
     this.parts = parts;
   }
 
-  /** What a change that begins now will be held to. */
+  /** The node's health before a change. Verification afterwards demands no more than this. */
   async examine(): Promise<Change["before"]> {
     const { machine, coordinator } = this.parts;
     if (await machine.kubeletFault()) return "unwell";
@@ -65,7 +67,7 @@ export class Applier {
 
   private async take(step: Step, change: Change): Promise<Waiting> {
     const { coordinator, machine } = this.parts;
-    // An API server that is away is no fault of the change.
+    // If the API server is away, drain and uncordon wait. They do not fail the change.
     switch (step.kind) {
       case "drain":
         return coordinator.drain().catch(errorMessage);

@@ -17,16 +17,16 @@ export interface Choice {
   readonly objections: readonly Objection[];
 }
 
-/** The wished revision if it can be tried, and otherwise the one in force, which may have drifted. */
+/** The desired revision if it can be tried, and otherwise the one in force, which may have drifted. */
 export function chooseChange(
-  { config, revision: wished, refusal }: DesiredConfig,
+  { config, revision: desired, refusal }: DesiredConfig,
   { applied, failed }: Pick<State, "applied" | "failed">,
   disk: Disk,
 ): Choice {
   const objections: Objection[] = refusal ? [{ cause: "config-refused", reason: refusal }] : [];
   const inForce = applied.find((entry) => entry.config === config)?.revision;
   // The stored copy wins a tie, because files may have moved from it to another config.
-  for (const revision of wished && wished.id !== inForce?.id ? [wished, inForce] : [inForce]) {
+  for (const revision of desired && desired.id !== inForce?.id ? [desired, inForce] : [inForce]) {
     if (!revision) continue;
     const failure = failed.find((entry) => entry.config === config && entry.revision === revision.id);
     if (failure) {
@@ -35,7 +35,7 @@ export function chooseChange(
       continue;
     }
     try {
-      const { healthTimeoutMs } = wished ?? revision;
+      const { healthTimeoutMs } = desired ?? revision;
       return { change: planChange(config, { ...revision, healthTimeoutMs }, applied, disk), objections };
     } catch (error) {
       if (objections.length === 0) objections.push({ cause: "config-refused", reason: errorMessage(error) });

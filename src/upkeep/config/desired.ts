@@ -40,7 +40,7 @@ export async function gatherDesired(inputs: DesiredInputs): Promise<DesiredConfi
   const selected = new Map<string, NodeConfigSpec>();
   const undecided = new Set<string>();
   for (const { name, spec, invalid } of view.configs) {
-    // Whom an invalid config selects is unknown. The controller reports it; without one, every node does.
+    // An invalid config's selector cannot be read. The controller reports it; without one, every node does.
     if (!spec && !grant) wantedConfigs.set(name, { config: name, refusal: invalid });
     if (!spec || (!view.labels && spec.selector.length > 0)) undecided.add(name);
     else if (matches(spec.selector, view.labels ?? {})) selected.set(name, spec);

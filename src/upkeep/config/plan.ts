@@ -36,7 +36,7 @@ export function planChange(
     const before = disk.read(target);
     const original = known.has(target) ? (known.get(target) ?? null) : before;
     originals[target] = original;
-    // A file that somebody deleted comes back as private as it was.
+    // A file that was deleted is restored with its original mode and owner.
     const model = before ?? original;
     const mode = file.mode ?? model?.mode ?? NEW_FILE_MODE;
     consider(file, target, before, { content: file.content, mode, owner: model?.owner });

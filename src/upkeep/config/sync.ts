@@ -96,13 +96,15 @@ export class ConfigSync {
     if (this.parts.paused()) return { config, waiting: `${subject} waits for the pause to end` };
 
     const count = disruptions(change).length;
-    // What rewrites a file a while after each boot would otherwise cost a day's budget in reboots, every day.
+    // Drift gets one reboot per revision. A program that rewrites the file after each boot would otherwise cause
+    // reboots every day.
     const again = drift && reboots(change) && store.state.rebootedForDrift.includes(revision.id);
     const refusal = again ? "the node has been rebooted for that once" : store.budgetRefusal("restarts", count, drift);
     if (refusal)
       return { config, problem: { cause: "restart-budget-spent", detail: `${subject} must wait: ${refusal}` } };
 
-    // One tool can disturb every node at once, so drift takes turns too, unless a restart may revive a dead node.
+    // One tool can cause drift on every node at once, so repairs obey maxUnavailable too, unless the kubelet is down
+    // already.
     const grant = coordinator.grant();
     const hasTurn = !grant || (grant.turnGranted !== undefined && grant.turnGranted === store.state.turn);
     if (!drift || count === 0 || hasTurn || (this.parts.kubeletIsDown() && !reboots(change))) return undefined;
@@ -139,7 +141,7 @@ export class ConfigSync {
           continue;
         }
       }
-      // Once files are written, stopping half way is worse than going on, so a pause holds only the drain.
+      // A pause stops a change only during its drain. Once files are written, the change is finished or undone.
       const held = step?.kind === "drain" && this.parts.paused();
       if (step && step.kind !== "drain") await this.publish(state, doing);
 

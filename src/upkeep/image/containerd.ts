@@ -71,7 +71,8 @@ export class Containerd implements ContentStore {
       );
       await this.call("content.v1.Content/Delete", ["Blob", "Empty"], { digest }).catch(ignoring(NOT_FOUND));
     }
-    // The file stays on disk, where a pull would adopt it again, until garbage is collected. Deleting a lease forces that.
+    // The file stays on disk, where a pull would adopt it again, until garbage is collected. Deleting a lease forces
+    // that.
     await this.createLease(`${REPAIR_LEASE}-collect`);
     await this.deleteLease(`${REPAIR_LEASE}-collect`);
   }

@@ -78,7 +78,9 @@ export class Cri {
     return (await this.sandboxes({ state: { state: READY } })).length > 0;
   }
 
-  /** Starts and removes an empty sandbox on the host's network, which needs no CNI. Gives the runtime's error, if any. */
+  /**
+   * Starts and removes an empty sandbox on the host's network, which needs no CNI. Gives the runtime's error, if any.
+   */
   async trySandbox(): Promise<string | undefined> {
     const config = {
       metadata: { name: "holdfast-trial", namespace: "holdfast-trial", uid: randomUUID() },

@@ -46,7 +46,7 @@ export class ImageWatch {
     const { hostRoot, runtimeEndpoint, probeInterval, imageInterval } = this.options;
     const elapsed = performance.now() - this.checkedAt;
     const cri = findRuntime(new HostRoot(hostRoot), runtimeEndpoint);
-    // However loudly sandboxes fail, a registry is not asked more often than this.
+    // However often sandboxes fail, a registry is not asked more often than this.
     if (!cri || elapsed < Math.min(3 * probeInterval, imageInterval)) return;
     try {
       const running = await cri.hasReadySandbox();

@@ -48,7 +48,11 @@ test("of two pods that want one port the older has it, and the other is reported
   ]);
   expect(mappings.map(({ backend }) => backend.address)).toEqual(["10.244.0.3"]);
   expect(problems).toEqual([
-    { cause: "address-conflict", detail: "Host port 1/tcp of pod default/a belongs to pod default/b in IPv4" },
+    {
+      cause: "address-conflict",
+      scope: "node",
+      detail: "Host port 1/tcp of pod default/a belongs to pod default/b in IPv4",
+    },
   ]);
 });
 

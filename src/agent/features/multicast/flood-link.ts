@@ -5,7 +5,9 @@ import { FLOOD_MAC } from "../../../kernel/neighbours.ts";
 import { familyOf } from "../../../model/address.ts";
 import type { NodeState } from "../feature.ts";
 
-/** Routed VXLAN carries no multicast, so br0 gets a second VXLAN device as a port, which copies a frame to each peer. */
+/**
+ * Routed VXLAN carries no multicast, so br0 gets a second VXLAN device as a port, which copies a frame to each peer.
+ */
 export function floodLink(options: OverlayOptions, { peers, underlay }: NodeState): KernelObject[] {
   if (options.routing !== "vxlan" || !underlay) return [];
   const family = familyOf(underlay.uplinks[0].address);

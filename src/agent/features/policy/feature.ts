@@ -105,7 +105,10 @@ export class PolicyFeature implements Feature {
     });
   }
 
-  /** A tracked connection passes unexamined, so the next pod at a remote address could otherwise carry it on. */
+  /**
+   * Established connections skip policy. Unless they are deleted, a new pod that reuses a remote address could use
+   * them.
+   */
   private async forgetConnectionsOf(vacated: ReadonlySet<Address>): Promise<void> {
     const { plan } = this;
     const isolated = new Set(

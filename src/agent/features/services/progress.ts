@@ -1,5 +1,5 @@
 /** Twice kube-proxy's sync period, which is what load balancers' settings assume. */
-const LONGEST_WAIT_MS = 60_000;
+const MAX_WAIT_MS = 60_000;
 
 /** Follows changes from the watch to the kernel. Times are from a monotonic clock, in milliseconds. */
 export class Progress {
@@ -14,7 +14,7 @@ export class Progress {
   }
 
   rendered(now: number): void {
-    // The first listing cannot be used until it is complete, so it has not been waiting for us.
+    // Time spent on the first listing is not counted, since nothing can be programmed until it is complete.
     this.inFlight ??= this.started ? this.queued : now;
     this.queued = undefined;
     this.started = true;
@@ -34,6 +34,6 @@ export class Progress {
   }
 
   healthy(now: number): boolean {
-    return !this.started || now - (this.inFlight ?? this.queued ?? now) <= LONGEST_WAIT_MS;
+    return !this.started || now - (this.inFlight ?? this.queued ?? now) <= MAX_WAIT_MS;
   }
 }

@@ -26,7 +26,7 @@ export const placeKey = ({ table, priority, match }: FlowPlace): string =>
 export const cookieOf = (flow: FlowPlace): string =>
   COOKIE_PREFIX + createHash("sha256").update(placeKey(flow)).digest("hex").slice(0, 12);
 
-/** The flows that the bridge should hold, and which of them it may not. No I/O. */
+/** The flows that the bridge should hold, and those that have yet to be written. No I/O. */
 export class FlowTable {
   /** By cookie. Of a flow that was read, only the instructions are compared, since the cookie covers the rest. */
   private readonly tracker = new DeltaTracker<EncodedFlow, { readonly instructions: string }>(

@@ -42,7 +42,7 @@ export async function applyBundle(connection: OpenFlowConnection, { remove, add 
   const OFPBCT_COMMIT_REQUEST = "0004";
   const prefix = Buffer.from(BUNDLE_ID + zeros(2) + OFPBF_ATOMIC_ORDERED, "hex");
   const changes = [...remove.map(removal), ...add.map(([cookie, flow]) => addition(cookie, flow))];
-  // A bundle that has lost a flow can still be committed, so first make sure that every one was taken.
+  // The switch commits a bundle even if it rejected one of its flows, so wait for errors before committing.
   await connection.tell((id) =>
     changes.map((change) => {
       const inner = encodeMessage(TYPE.flowChange, id, Buffer.from(change, "hex"));

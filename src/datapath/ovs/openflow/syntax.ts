@@ -1,4 +1,7 @@
-/** OpenFlow 1.4 matches and actions with Nicira's extensions, as hexadecimal text: cheap to join, compare and use as keys. */
+/**
+ * OpenFlow 1.4 matches and actions with Nicira's extensions, as hexadecimal text: cheap to join, compare and use as
+ * keys.
+ */
 import type { Mac } from "../../../kernel/links.ts";
 import {
   type Address,

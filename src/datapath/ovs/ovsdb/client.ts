@@ -97,7 +97,7 @@ export class OvsdbClient {
     } else if (typeof id === "number" && error) {
       this.requests.reject(id, new Error(`ovsdb-server refused a request: ${JSON.stringify(error)}`));
     } else if (typeof id === "number") {
-      // Here and not after the promise: an update in the same chunk must not be overwritten by the older snapshot.
+      // The snapshot is applied in the callback. After an await it could overwrite an update from the same chunk.
       if (id === FIRST_REQUEST) this.absorb(result as Updates);
       this.requests.resolve(id, result);
     }

@@ -23,7 +23,7 @@ function wantPod(raw: Raw): WantedPod {
   return { pod, options: { namespace: pod.namespace, labels: pod.labels, annotations, ports, serve: [] } };
 }
 
-const MOST_REPLICAS = 10;
+const MAX_REPLICAS = 10;
 
 function workload(kind: string, defaultReplicas: number): Resource<WantedPod[]> {
   return {
@@ -35,7 +35,7 @@ function workload(kind: string, defaultReplicas: number): Resource<WantedPod[]> 
       const { metadata, spec } = raw as Raw;
       const template = spec?.template as Raw | undefined;
       if (!template) throw new Error("spec.template is missing");
-      return Array.from({ length: Math.min(Number(spec?.replicas ?? defaultReplicas), MOST_REPLICAS) }, (_, index) =>
+      return Array.from({ length: Math.min(Number(spec?.replicas ?? defaultReplicas), MAX_REPLICAS) }, (_, index) =>
         wantPod({
           ...template,
           metadata: { ...template.metadata, namespace: metadata?.namespace, name: `${metadata?.name}-${index}` },
@@ -46,7 +46,7 @@ function workload(kind: string, defaultReplicas: number): Resource<WantedPod[]> 
 }
 
 /** What a user's folder asks the lab to run. */
-export class Wishes {
+export class Declared {
   readonly pods: () => Map<string, WantedPod>;
   readonly services: ReadonlyMap<string, { raw: Raw; parsed: Service }>;
   /** Objects that go to the agents as they are. */
