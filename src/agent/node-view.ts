@@ -2,13 +2,14 @@ import { NODES } from "../cluster/resources/index.ts";
 import { CLUSTER_NETWORKS, HOST_SUBNETS } from "../cluster/resources/sdn.ts";
 import type { Source } from "../cluster/source.ts";
 import type { Underlay } from "../datapath/node/underlay.ts";
+import { overlaps } from "../model/address.ts";
 import type { Problem } from "../model/causes/index.ts";
 import type { LocalNode } from "../model/local-node.ts";
 import type { Node } from "../model/objects.ts";
 import { PAUSE_ANNOTATION, parsePauseTime } from "../model/pause.ts";
 import { CLUSTER_NETWORK_NAME, type ClusterNetwork, type HostSubnet } from "../model/sdn-objects.ts";
 import { withHostSubnets } from "../plan/host-subnets.ts";
-import { type NodePlan, planNodes } from "../plan/nodes.ts";
+import { type NodePlan, type Peer, planNodes } from "../plan/nodes.ts";
 import type { NodeState } from "./features/feature.ts";
 import type { AgentOptions } from "./options.ts";
 
@@ -77,7 +78,8 @@ export class NodeView {
     // A Node that is deleted or loses its subnet still has running pods, so the last good view of it stays.
     const local: LocalNode | undefined =
       !next.local || same(next.local, this.plan.local) ? this.plan.local : next.local;
-    if (!same({ ...next, local }, this.plan)) this.plan = { ...next, local };
+    const peers = local && !next.local ? next.peers.filter((peer) => !sharesAddresses(peer, local)) : next.peers;
+    if (!same({ ...next, local, peers }, this.plan)) this.plan = { ...next, local, peers };
     return this.plan;
   }
 
@@ -89,5 +91,9 @@ export class NodeView {
     return parsePauseTime(this.nodes.get(this.options.nodeName)?.annotations[PAUSE_ANNOTATION]);
   }
 }
+
+/** The kernel would refuse the overlapping ranges, and with them every later change to the table. */
+const sharesAddresses = (peer: Peer, local: LocalNode): boolean =>
+  peer.subnets.some((theirs) => local.subnets.some((own) => overlaps(own, theirs)));
 
 const same = (left: unknown, right: unknown): boolean => JSON.stringify(left) === JSON.stringify(right);

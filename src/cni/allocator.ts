@@ -1,5 +1,6 @@
 import { readIfPresent, replaceFile } from "../host/files.ts";
 import type { Logger } from "../host/log.ts";
+import { WorkLoop } from "../host/work-loop.ts";
 import type { Connection, deleteConnections } from "../kernel/conntrack.ts";
 import { type Address, type Cidr, contains } from "../model/address.ts";
 import type { Problem } from "../model/causes/index.ts";
@@ -28,6 +29,12 @@ export class Allocator {
    * when taken.
    */
   private readonly inherited = new Set<Address>();
+  /** One request at a time, since each adds to the cost of every entry in the walk. */
+  private readonly backgroundSweep = new WorkLoop(() =>
+    this.sweep({ urgent: false }).catch((error: unknown) =>
+      this.log.warn(`Cannot clear old connections: ${errorMessage(error)}`),
+    ),
+  );
   private timer: NodeJS.Timeout | undefined;
   private survey: Promise<unknown> | undefined;
 
@@ -128,9 +135,7 @@ export class Allocator {
     this.timer ??= setTimeout(() => {
       this.timer = undefined;
       this.saveHistory();
-      this.sweep({ urgent: false }).catch((error: unknown) =>
-        this.log.warn(`Cannot clear old connections: ${errorMessage(error)}`),
-      );
+      this.backgroundSweep.wake();
     }, SWEEP_DELAY_MS);
   }
 

@@ -67,7 +67,7 @@ export class Dataplane implements DesiredObjects {
     return changes;
   }
 
-  /** Writes, at once, only the groups that wait for this link. Nothing else may be written before its policy is. */
+  /** Writes, at once, the groups that wait for this link. Other groups may depend on rules that are not committed yet. */
   syncLink(link: Link, { verify }: { verify: boolean }): ObjectChange[] {
     this.claimLink(link);
     return this.apply({ read: verify, link: link.name });

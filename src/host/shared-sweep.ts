@@ -1,6 +1,6 @@
 import { WorkLoop } from "./work-loop.ts";
 
-/** After a walk, the next waits this many times as long as it took, so walks take at most a fifth of the time. */
+/** After a walk, the next waits this many times as long as it took, unless it is urgent. */
 const REST_FACTOR = 4;
 const MAX_REST_MS = 10_000;
 
@@ -14,6 +14,7 @@ interface Request<T> {
 
 /** Deletes entries from a table that can only be walked whole. All the requests that are waiting share one walk. */
 export class SharedSweep<T> {
+  lastWalkMs = 0;
   private readonly loop = new WorkLoop(() => this.run());
   private waiting: Request<T>[] = [];
   private restUntil = 0;
@@ -47,6 +48,7 @@ export class SharedSweep<T> {
     } catch (error) {
       for (const { reject } of requests) reject(error);
     }
-    this.restUntil = performance.now() + Math.min(REST_FACTOR * (performance.now() - started), MAX_REST_MS);
+    this.lastWalkMs = performance.now() - started;
+    this.restUntil = performance.now() + Math.min(REST_FACTOR * this.lastWalkMs, MAX_REST_MS);
   }
 }

@@ -46,6 +46,9 @@ const sweeper = new SharedSweep<Connection>((shouldDelete) => {
 export const deleteConnections: SharedSweep<Connection>["request"] = (shouldDelete, options) =>
   sweeper.request(shouldDelete, options);
 
+/** How long the latest walk took, without the wait for its turn. */
+export const lastWalkMs = (): number => sweeper.lastWalkMs;
+
 async function sweep(through: NetlinkSocket, shouldDelete: (connection: Connection) => boolean): Promise<void> {
   const deletions = await through.dumpInBackground(
     "list connections",

@@ -17,6 +17,8 @@ import {
 import type { Problem } from "../model/causes/index.ts";
 import type { Node } from "../model/objects.ts";
 
+const CONTROL_PLANE_LABELS = ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"];
+
 /** What one Node asks its peers to route. */
 export interface Claim {
   readonly node: Node;
@@ -47,7 +49,8 @@ export function resolveConflicts(claims: readonly Claim[], ownName: string, prob
     const { outer, inner } = conflict;
     if (excluded.has(outer) || excluded.has(inner)) continue;
     // One wrong Node can conflict with many healthy ones, and each of those conflicts only with it.
-    const evidence = rivalsOf(outer) - rivalsOf(inner) || strongEvidence(conflict, claims);
+    const evidence =
+      Number(coversControlPlane(conflict)) || rivalsOf(outer) - rivalsOf(inner) || strongEvidence(conflict, claims);
     const blamed = (evidence || weakEvidence(conflict)) >= 0 ? outer : inner;
     const isOwn = blamed.node.name === ownName;
     // This node stops only on strong evidence, and never routes away its own address, which it needs to reach the API.
@@ -80,6 +83,11 @@ function findConflicts(claims: readonly Claim[]): Conflict[] {
       holding(held, bitsOf(familyOf(held))).map((found): Conflict => ({ ...found, inner, kind: "address", held })),
     ),
   ]);
+}
+
+/** Routing that subnet would cut every agent off from the API server, and so from the correction. */
+function coversControlPlane({ kind, inner }: Conflict): boolean {
+  return kind === "address" && CONTROL_PLANE_LABELS.some((label) => label in inner.node.labels);
 }
 
 /** From what the rest of the cluster looks like. Above 0 blames `outer`, and below 0 `inner`. */

@@ -98,3 +98,11 @@ test("a subnet that holds a node's address is never routed, even this node's own
   expect(planNodes([own, stray], "own")).toMatchObject({ peers: [], problems: [{ cause: "subnet-mismatch" }] });
   expect(planNodes([own, stray], "stray").local).toBeUndefined();
 });
+
+test("a control-plane node's address is never routed to pods, even if it lies among their subnets", () => {
+  const labels = { "node-role.kubernetes.io/control-plane": "" };
+  const control = node("control", ["192.168.0.0/24"], ["192.168.1.10"], { labels });
+  const workers = [1, 2, 3].map((n) => node(`w${n}`, [`192.168.${n}.0/24`], [`10.0.0.${n}`]));
+  expect(routed([control, ...workers], "w2")).toEqual(["control", "w3"]);
+  expect(planNodes([control, ...workers], "w1").local).toBeUndefined();
+});

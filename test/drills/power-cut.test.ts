@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { Lab } from "../../src/lab/lab.ts";
@@ -96,6 +96,7 @@ test("results that a power cut emptied are removed from the runtime's cache, and
   const files = { "holdfast-a-eth0": "", "multus-cni-network-b-eth0": Buffer.alloc(700), "holdfast-c-eth0": "{}" };
   mkdirSync(cache);
   for (const [name, content] of Object.entries(files)) writeFileSync(`${cache}/${name}`, content);
+  for (const name of Object.keys(files)) utimesSync(`${cache}/${name}`, 0, 0);
   await cut.node(1).startAgent();
   expect(readdirSync(cache)).toEqual(["holdfast-c-eth0"]);
   expect((await cut.node(1).status()).repairs).toMatchObject([{ cause: "cni-cache-damaged" }]);

@@ -56,3 +56,18 @@ test("features hear of departures before arrivals, and nothing of a pod that cam
   features.render({});
   expect(heard).toEqual(["+old", "-old", "+new"]);
 });
+
+test("a pod on which an optional feature throws costs it no other pod, and stays reported until it leaves", () => {
+  const { features } = create();
+  const heard = [];
+  const setAttachment = (id, pod) => heard.push(pod ? JSON.parse(pod.text) : `-${id}`);
+  features.optional("picky", () => ({ setAttachment }));
+  features.announce("bad", { id: "bad", text: "{" });
+  features.announce("good", { id: "good", text: '"+good"' });
+  features.render({});
+  features.render({});
+  expect([heard, features.problems().length]).toEqual([["+good"], 1]);
+  features.announce("bad", undefined);
+  features.render({});
+  expect([heard, features.problems()]).toEqual([["+good", "-bad"], []]);
+});

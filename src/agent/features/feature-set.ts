@@ -8,11 +8,15 @@ import type { Feature, FeatureContext, NodeState } from "./feature.ts";
 
 type Create = (context: FeatureContext) => Feature;
 
+type AttachmentChange = readonly [AttachmentId, Attachment | undefined];
+
 interface Entry {
   readonly name: string;
   readonly feature: Feature;
   readonly ruleset: Ruleset;
   readonly optional: boolean;
+  /** The arrivals and departures on which it threw. The next render offers them again. */
+  undelivered: AttachmentChange[];
   /** What its last render threw. */
   error?: unknown;
   wasRefused?: boolean;
@@ -50,16 +54,20 @@ export class FeatureSet {
     const departures = [...this.announced.keys()].filter((id) => this.attached.delete(id));
     const arrivals = [...this.announced.values()].filter((attachment) => attachment !== undefined);
     for (const { id } of arrivals) this.attached.add(id);
-    this.announced.clear();
+    // Departures first, since an arrival may have been given the same address.
+    const changes = [
+      ...departures.map((id): AttachmentChange => [id, undefined]),
+      ...arrivals.map((attachment): AttachmentChange => [attachment.id, attachment]),
+    ];
     for (const entry of this.entries) {
       entry.error = undefined;
-      this.call(entry, (feature) => {
-        // Departures first, since an arrival may have been given the same address.
-        for (const id of departures) feature.setAttachment?.(id, undefined);
-        for (const attachment of arrivals) feature.setAttachment?.(attachment.id, attachment);
-        feature.render?.(node);
-      });
+      const retries = entry.undelivered.filter(([id, attachment]) => !attachment || !this.announced.has(id));
+      entry.undelivered = [...retries, ...changes].filter(
+        (change) => !this.call(entry, (feature) => feature.setAttachment?.(...change)),
+      );
+      this.call(entry, (feature) => feature.render?.(node));
     }
+    this.announced.clear();
     this.generation++;
   }
 
@@ -94,15 +102,18 @@ export class FeatureSet {
       set: (group, list, options) => this.shared.objects.set(`${name}/${group}`, list, options),
     };
     const feature = create({ ...this.shared, ruleset, objects });
-    this.entries.push({ name, feature, ruleset, optional: ruleset !== this.table.main });
+    this.entries.push({ name, feature, ruleset, optional: ruleset !== this.table.main, undelivered: [] });
   }
 
-  private call(entry: Entry, work: (feature: Feature) => void): void {
+  /** Gives whether it succeeded. */
+  private call(entry: Entry, work: (feature: Feature) => void): boolean {
     try {
       work(entry.feature);
+      return true;
     } catch (error) {
       if (!entry.optional) throw error;
       entry.error = error;
+      return false;
     }
   }
 }

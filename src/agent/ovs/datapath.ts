@@ -12,6 +12,7 @@ import { TABLE } from "../../datapath/ovs/tables.ts";
 import type { PodDatapath, PodPort } from "../../datapath/pods/pod-datapath.ts";
 import type { Logger } from "../../host/log.ts";
 import { hasGenericFamily } from "../../kernel/generic-netlink.ts";
+import { findLink } from "../../kernel/links.ts";
 import type { NetworkNamespace } from "../../kernel/namespace.ts";
 import type { NetlinkSocket } from "../../kernel/netlink/socket.ts";
 import { disableChecksumOffload } from "../../kernel/offload.ts";
@@ -41,7 +42,7 @@ export class OvsDatapath implements PodDatapath {
   private readonly waitingForSync = new Set<() => void>();
 
   constructor(
-    kernel: { socket: NetlinkSocket; sysctls: Sysctls; dataplane: Dataplane },
+    private readonly kernel: { socket: NetlinkSocket; sysctls: Sysctls; dataplane: Dataplane },
     private readonly reconciler: Reconciler,
     log: Logger,
   ) {
@@ -113,6 +114,9 @@ export class OvsDatapath implements PodDatapath {
       }
       await this.nextSync(deadline - performance.now());
     }
+    // The `objects` step has written the pod's route, unless it is waiting out a failure of something else.
+    const gateway = findLink(this.kernel.socket, GATEWAY_PORT);
+    if (gateway) this.kernel.dataplane.syncLink(gateway, { verify: false });
   }
 
   /** A DEL never fails because Open vSwitch is away: with its link gone, the pod is cut off already. */

@@ -21,7 +21,10 @@ export class RepairHistory {
     return delayMs > 0 ? (recent.at(-1) ?? now) + delayMs : undefined;
   }
 
-  /** Once repairs are delayed, fewer of them fit in the window. So the count then resets only after a quiet minute. */
+  /**
+   * The repairs of the last minute. Delays would lower that count and so end themselves, with the damage still going on.
+   * Once they have begun, older repairs therefore count too, until a whole minute passes with none.
+   */
   private recent(now: number): number[] {
     const { times } = this;
     const last = times.at(-1) ?? Number.NEGATIVE_INFINITY;

@@ -49,7 +49,7 @@ export function dueAt(
   const followPlanAt = dirty && !failed ? NOW : NEVER;
   if (!isPaused(situation)) return Math.min(followPlanAt, retryAt, verifyAt ?? NEVER);
 
-  // In a pause, nothing may compare the kernel with the plan while an edit may be in it.
+  // A step that reads the kernel would find an operator's edit and undo it, so in a pause such runs wait.
   if (phase === "adopting") return NEVER;
   if (step.detached) return Math.min(followPlanAt, retryAt);
   if (step.incremental) return followPlanAt;

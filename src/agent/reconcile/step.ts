@@ -43,7 +43,7 @@ export interface Step {
 export interface RunReason {
   /** The kernel may not hold what was last written, so it must be read. */
   readonly verify: boolean;
-  /** The plan changed, so what a step that is not incremental writes now is no repair. */
+  /** The plan changed. A step that compares everything cannot tell that from damage, so it then reports no repair. */
   readonly planned: boolean;
   /** The last run threw. */
   readonly failed: boolean;

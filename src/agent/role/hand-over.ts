@@ -99,9 +99,12 @@ export class HandOver {
   /** Resolves, with the reason, only if this agent keeps failing before it has been ready once. */
   private async trial(): Promise<string> {
     while (this.active && !this.role.ready()) {
-      await sleep(TRIAL_MS);
+      // Two readings, so that one brief failure of a slow start does not end the trial.
+      await sleep(TRIAL_MS / 3);
+      const earlier = this.role.failure();
+      await sleep((TRIAL_MS * 2) / 3);
       const failure = this.role.failure();
-      if (failure && !this.role.ready()) return failure;
+      if (earlier && failure && !this.role.ready()) return failure;
     }
     return new Promise(() => undefined);
   }

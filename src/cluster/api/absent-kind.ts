@@ -15,7 +15,7 @@ export const definitionName = ({ plural, apiVersion }: Pick<Resource<unknown>, "
 /**
  * Resolves when a kind that the server lacks is worth listing again. Polling from every node would load the server for
  * ever, so this watches for the kind's definition. A built-in kind comes with a new server, which ends the watch too.
- * `absences` counts the lists that have found nothing.
+ * Gives whether the definition exists. `absences` counts the lists in a row that found nothing although it did.
  */
 export async function waitForKind(
   client: ApiClient,
@@ -23,7 +23,7 @@ export async function waitForKind(
   absences: number,
   timing: { readonly requestMs: number; readonly firstRetryMs: number; readonly absentKindMs: number },
   signal: AbortSignal,
-): Promise<void> {
+): Promise<boolean> {
   const defined = new AbortController();
   const stop = (): void => defined.abort();
   signal.addEventListener("abort", stop);
@@ -41,4 +41,5 @@ export async function waitForKind(
     ? backoffDelay({ firstMs: timing.firstRetryMs, maxMs: timing.absentKindMs }, absences)
     : timing.absentKindMs;
   await sleep(waitMs, undefined, { signal }).catch(() => undefined);
+  return defined.signal.aborted;
 }

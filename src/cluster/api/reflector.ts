@@ -73,7 +73,8 @@ export class Reflector<T> {
           this.failure = undefined;
           onListed();
           if (!served) {
-            await waitForKind(this.client, this.store.resource, ++absences, this.timing, this.signal);
+            const defined = await waitForKind(this.client, this.store.resource, absences + 1, this.timing, this.signal);
+            absences = defined ? absences + 1 : 0;
             continue;
           }
           absences = 0;

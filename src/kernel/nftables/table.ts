@@ -89,7 +89,10 @@ export class NftTable {
     return readGeneration(this.socket) !== this.generation;
   }
 
-  /** Gives whether it wrote anything, retries aside. After a failure, the next commit reads the kernel again. */
+  /**
+   * Gives whether it wrote anything, not counting another try at a refused ruleset. After a failure, the next commit
+   * reads the kernel again.
+   */
   async commit(): Promise<boolean> {
     const { suspected, transactions } = this;
     this.suspected = undefined;

@@ -49,9 +49,9 @@ export class HostPortsFeature implements Feature {
   render({ local }: NodeState): void {
     this.subnets = local.subnets;
     if (!this.changed) return;
-    this.changed = false;
     this.plan = planHostPorts([...this.attachments.values()], [...this.pods.values()]);
     this.renderer.render(this.plan.mappings);
+    this.changed = false;
   }
 
   committed(): void {

@@ -4,7 +4,7 @@ import { CLUSTER_NETWORKS, HOST_SUBNETS, NET_NAMESPACES } from "../../../cluster
 import type { Resource } from "../../../cluster/source.ts";
 import { NftablesPolicy } from "../../../datapath/policy/policy.ts";
 import { BackgroundTask, type RateLimit } from "../../../host/background-task.ts";
-import { deleteConnections } from "../../../kernel/conntrack.ts";
+import { deleteConnections, lastWalkMs } from "../../../kernel/conntrack.ts";
 import { type Address, familyOf } from "../../../model/address.ts";
 import type { Attachment, AttachmentId } from "../../../model/attachment.ts";
 import type { ObjectKey } from "../../../model/objects.ts";
@@ -16,7 +16,7 @@ import { type Tenancy, tenancyOf } from "../../../plan/policy/tenancy.ts";
 import type { Feature, FeatureContext, NodeState } from "../feature.ts";
 
 /** Pods come and go all the time in a large cluster, and each sweep reads the whole connection table. */
-const SWEEP_RATE_LIMIT: RateLimit = (tookMs) => Math.min(Math.max(250, 20 * tookMs), 30_000);
+const SWEEP_RATE_LIMIT: RateLimit = () => Math.min(Math.max(250, 20 * lastWalkMs()), 30_000);
 
 /** A second place where policy is enforced, beside nftables. */
 export interface PolicyEnforcer {

@@ -14,7 +14,7 @@ export function forwardingStep(nodes: NodeView, pods: Pods, sysctls: Sysctls): S
     role: "required",
     after: ["objects"],
     inputs: () => [nodes.state()?.local, nodes.state()?.underlay],
-    // Every new link announces that it does not forward a family that pods do not have.
+    // On an IPv4-only node, each new link sends a notification that its IPv6 forwarding is off. That is no damage.
     isAffectedBy: (event) => event.kind === "forwarding-off" && families().includes(event.family),
     run({ planned }) {
       const uplinks = nodes.requireState().underlay?.uplinks.map(({ link }) => link.name) ?? [];

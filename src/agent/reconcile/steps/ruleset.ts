@@ -15,7 +15,7 @@ export class RulesetStep implements Step {
   readonly role = "required";
   readonly after = ["attachments", "render"] as const;
   readonly incremental = true;
-  /** Kept from the table until it may be verified, so that a commit during a pause leaves the edits alone. */
+  /** Other programs' edits. The table is told of them only when a repair is due, so a pause leaves them in place. */
   private edits: (TableEdit | undefined)[] = [];
   private culprit: string | undefined;
   private hasCommitted = false;
@@ -72,7 +72,7 @@ export class RulesetStep implements Step {
     return { unfinished, repairs: [{ cause: "ruleset-damaged", detail }] };
   }
 
-  /** Gives false if it failed on damage whose notification has not been read yet. */
+  /** Gives false if the commit failed and another program has written to nftables, which may be the reason. */
   private async commitPlan({ paused, fromScratch }: { paused: boolean; fromScratch: boolean }): Promise<boolean> {
     try {
       await this.table.commit();

@@ -6,7 +6,10 @@ import type { NodeView } from "../../node-view.ts";
 import type { OvsDatapath } from "../../ovs/datapath.ts";
 import type { Step } from "../step.ts";
 
-/** Pods have no traffic from ovs-vswitchd's return until we notice, so this stays under 50 ms for half a minute. */
+/**
+ * A restarted ovs-vswitchd forwards nothing until our next retry restores its flows. So the wait grows very slowly, and
+ * is still under 50 ms after half a minute.
+ */
 const BACKOFF: Backoff = { firstMs: 15, maxMs: 250, factor: 1.001 };
 
 /** On `ovs`: keeps br0, its ports and its flows. An absent or hung Open vSwitch holds up no other step. */
