@@ -31,7 +31,12 @@ test("preflight changes nothing, and finds the API address", async () => {
   await expect.poll(everything).toContain("daemon-set-controller");
   const { status, stdout } = await holdfast(cluster, "preflight", "--json");
   expect(status).toBe(0);
-  expect(JSON.parse(stdout).installFlags).toEqual([`--api-server=https://${cluster.controlPlane.address}:6443`]);
+  // These nodes report the distribution of the machine that runs the tests.
+  const system = await cluster.kubectl("get", "node", "node1", "-o", "jsonpath={.status.nodeInfo.osImage}");
+  expect(JSON.parse(stdout).installFlags).toEqual([
+    `--api-server=https://${cluster.controlPlane.address}:6443`,
+    ...(system.startsWith("Debian") ? ["--second-cni-bin-dir=/usr/lib/cni"] : []),
+  ]);
   expect(await everything()).not.toContain("holdfast");
 });
 

@@ -60,7 +60,8 @@ test.for(NFT_SUITES.slice(1))("what the nft of %s lists, it can load again", asy
   const nft = nftOf(suite).join(" ");
   const list = `${nft} --stateless list table inet holdfast`;
   const listing = await node.run(list);
-  expect(listing).not.toMatch(/invalid|unknown|@nh/);
+  // nft prints these for a type, a value or a header field that it cannot name.
+  expect(listing).not.toMatch(/(?<!ct state )invalid|unknown|@nh/);
   const reloaded = await node.run(["unshare", "--net", "sh", "-ec", `${nft} -f ${file(listing)}; ${list}`]);
   // Elements come in the order of a hash table, and some expire.
   const rules = (text) => text.slice(text.indexOf("\tchain "));
