@@ -105,7 +105,8 @@ export const SELECTORS = {
   "fib saddr type": addressType(NFTA_FIB_F_SADDR),
   "fib saddr . iif oif": named(
     { expression: "fib", result: NFT_FIB_RESULT_OIF, flags: NFTA_FIB_F_SADDR | NFTA_FIB_F_IIF | NFTA_FIB_F_PRESENT },
-    1,
+    // The result is one byte, but nft up to 1.1.3 lists a narrower comparison as `missing/8`, which it cannot load.
+    4,
     { missing: 0 },
   ),
 } as const satisfies Record<string, SelectorSpec>;
