@@ -1,11 +1,13 @@
 // What version 1 of each format looks like on disk. Never edit the stored text: a new version gets a file of its own.
 import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { describeCrash } from "../../src/agent/checks/crash-record.ts";
 import { LastGood } from "../../src/cluster/manifests/last-good.ts";
 import { Allocator } from "../../src/cni/allocator.ts";
 import { Records } from "../../src/cni/records.ts";
 import { readPause, readResume } from "../../src/host/pause-file.ts";
+import { RuleMemory } from "../../src/kernel/nftables/rule-memory.ts";
 import { Store } from "../../src/upkeep/state.ts";
 import { explainPaths, folder, summary } from "../explain/support.ts";
 import { createHost } from "../upkeep/host.ts";
@@ -42,6 +44,17 @@ test("addresses are reused in the stored order", async () => {
   while (given.length < 3) given.push((await allocator.allocate(() => false))[0].address);
   allocator.reset();
   expect(given).toEqual(["10.244.1.6", "10.244.1.4", "10.244.1.2"]);
+});
+
+test("what chains compiled to is kept, and is not trusted for this release's rules", () => {
+  const stored = `{"version":1,"chains":{"guard_input":"QwNhnmb1gkqM54GN WGEgAUY4fdBN_cbJ",
+    "from_pod":"PYvfdWkcZm5AwHoH a3mTNNjiHHJTRjW6"}}`;
+  const path = `${folder({ "rules.json": stored })}/rules.json`;
+  const memory = new RuleMemory(path);
+  memory.load();
+  expect(memory.matches("from_pod", { rules: [] }, "a3mTNNjiHHJTRjW6")).toBe(false);
+  memory.save();
+  expect(JSON.parse(readFileSync(path, "utf8"))).toEqual(JSON.parse(stored));
 });
 
 test("a pause still holds", () => {

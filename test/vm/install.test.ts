@@ -16,7 +16,11 @@ const started = now();
 
 function type(line, cwd = PACKED_FOLDER) {
   const PATH = [KUBERNETES_BIN, process.env.PATH].join(delimiter);
-  const env = { PATH, HOME: "/run", KUBECONFIG: site.cluster.kubeconfig, npm_config_update_notifier: "false" };
+  const env = {
+    ...{ PATH, HOME: "/run", KUBECONFIG: site.cluster.kubeconfig, npm_config_update_notifier: "false" },
+    // On a busy host, an emulated processor takes longer to start two pods than `check` waits by default.
+    HOLDFAST_TIMEOUT: "4m",
+  };
   return run(["bash", "-o", "pipefail", "-ec", `cd "$0"; ${line}`, cwd], { env, timeoutMs: 600_000 });
 }
 
