@@ -38,6 +38,6 @@ export function attempt(command: readonly string[], options: RunOptions = {}): P
 /** Gives a program's output, and throws if it fails. */
 export async function run(command: readonly string[], options: RunOptions = {}): Promise<string> {
   const { status, stdout, stderr } = await attempt(command, options);
-  if (status !== 0) throw new Error(`${command.join(" ").slice(-400)} exited with ${status}: ${stderr || stdout}`);
+  if (status !== 0) throw new Error(`${command.join(" ").slice(-400)} exited with ${status}: ${stdout}${stderr}`);
   return stdout;
 }
