@@ -45,12 +45,15 @@ test("the README's commands take a fresh node from NotReady to a passing check",
   expect((await agents(cluster)).map(({ restarts }) => restarts)).toEqual([0, 0]);
 });
 
-test("pods on both nodes find a Service through CoreDNS", async () => {
-  await startCoreDns(site);
-  const { near, far } = await startPods(site);
+async function expectDns({ near, far }) {
   const address = await clusterAddress(site.cluster, "far");
   for (const pod of [near, far])
     await expect.poll(() => execIn(site, pod, "nslookup -type=a far.default.svc.cluster.local")).toContain(address);
+}
+
+test("pods on both nodes find a Service through CoreDNS", async () => {
+  await startCoreDns(site);
+  await expectDns(await startPods(site));
 });
 
 test("the node's own nft lists our table, and a reload of its firewall is repaired", async () => {
@@ -68,7 +71,8 @@ test("after a reboot the pods come back, and explain finds nothing wrong in the 
   await node.attempt("systemctl reboot");
   await expect.poll(() => node.boots).toBe(2);
   await cluster.ready([node]);
-  await expectTraffic(site);
+  // CoreDNS is the last to start, and until it answers, the journal ends in failed probes.
+  await expectDns(await expectTraffic(site));
   expect(await explainJournal(site, started)).toMatch(/^healthy$|^cni-not-installed.*\(recovered\)$/);
 });
 
