@@ -1,5 +1,7 @@
 import { pino } from "pino";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { waitForKind } from "../../src/cluster/api/absent-kind.ts";
+import { DEFAULT_TIMING } from "../../src/cluster/api/reflector.ts";
 import { NodeReporter } from "../../src/cluster/node-reporter.ts";
 import { openSource } from "../../src/cluster/open.ts";
 import { NETWORK_POLICIES, NODES, PODS, SERVICES } from "../../src/cluster/resources/index.ts";
@@ -41,6 +43,29 @@ test("a list of several pages arrives whole, and the source outlives a restart o
   await expect
     .poll(() => [Object.fromEntries(changed), causes()])
     .toEqual([{ "default/p0-0": false, "default/late": true }, []]);
+});
+
+test("the wait for an absent kind lasts until its definition is created", async () => {
+  const { client } = server;
+  const path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+  const resource = { ...PODS, apiVersion: "example.org/v1", plural: "gadgets" };
+  const timing = { ...DEFAULT_TIMING, firstRetryMs: 1, absentKindMs: 1 };
+  // A write to another kind puts etcd ahead of the server's cache of definitions.
+  await client.create(POD_PATH, pod("unrelated"));
+  const defined = waitForKind(client, resource, 1, timing, new AbortController().signal);
+  // The server gives a lagging cache three seconds, so by the end of this watch it would have failed the other.
+  const query = { watch: true, resourceVersion: "0", timeoutSeconds: 4 };
+  expect(await Promise.race([defined, client.lines(path, { query }, () => {}).then(() => "waiting")])).toBe("waiting");
+  await client.create(path, {
+    metadata: { name: "gadgets.example.org" },
+    spec: {
+      group: "example.org",
+      scope: "Cluster",
+      names: { kind: "Gadget", plural: "gadgets" },
+      versions: [{ name: "v1", served: true, storage: true, schema: { openAPIV3Schema: { type: "object" } } }],
+    },
+  });
+  expect(await defined).toBe(true);
 });
 
 test.each([

@@ -28,13 +28,18 @@ export async function waitForKind(
   const stop = (): void => defined.abort();
   signal.addEventListener("abort", stop);
   const timeoutSeconds = watchSeconds();
+  const fieldSelector = `metadata.name=${definitionName(resource)}`;
   const options = {
-    query: { watch: true, fieldSelector: `metadata.name=${definitionName(resource)}`, timeoutSeconds },
+    // With no version, the server waits for its cache to reach etcd's. Under an older etcd that times out.
+    query: { watch: true, resourceVersion: "0", fieldSelector, timeoutSeconds },
     timeoutMs: timing.requestMs,
     silenceMs: timeoutSeconds * 1000 + timing.requestMs,
     signal: defined.signal,
   };
-  await client.lines(DEFINITIONS, options, stop).catch(() => undefined);
+  const receive = (line: string): void => {
+    if (JSON.parse(line).type === "ADDED") stop();
+  };
+  await client.lines(DEFINITIONS, options, receive).catch(() => undefined);
   signal.removeEventListener("abort", stop);
   // A new definition is served after a moment. One that never is, or a watch that is refused, ends in polling.
   const waitMs = defined.signal.aborted
