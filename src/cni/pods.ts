@@ -177,7 +177,7 @@ export class Pods {
 
 function openPod({ netns, netnsFd }: Sandbox): PodSide {
   try {
-    return new PodSide(netnsFd === undefined ? netns : `/proc/self/fd/${netnsFd}`);
+    return new PodSide(netnsFd ?? netns);
   } catch (error) {
     throw new CniError("namespace", `cannot use CNI_NETNS ${netns}: ${errorMessage(error)}`);
   }

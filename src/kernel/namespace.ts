@@ -12,6 +12,11 @@ export class NetworkNamespace extends Descriptor {
     return new NetworkNamespace(openSync(path, constants.O_RDONLY | constants.O_NONBLOCK));
   }
 
+  /** For a descriptor that its owner closes. The kernel refuses to enter anything but a network namespace. */
+  static borrow(fd: number): NetworkNamespace {
+    return Object.assign(new NetworkNamespace(fd), { [Symbol.dispose]() {} });
+  }
+
   isOwn(): boolean {
     const [mine, other] = [statSync(OWN), fstatSync(this.fd)];
     return mine.ino === other.ino && mine.dev === other.dev;

@@ -2,10 +2,9 @@ import { existsSync } from "node:fs";
 import type { Server, Socket } from "node:net";
 import { decodeRequest, encodeAnswer, type WireAnswer, type WireRequest } from "../../cni/wire.ts";
 import { listenLocally } from "../../host/local-socket.ts";
-import { receiveDescriptor } from "../../kernel/passed-descriptor.ts";
+import { receiveAll } from "../../kernel/unix-receive.ts";
 
-const LONGEST_REQUEST = 5 << 20;
-const SILENCE_MS = 10_000;
+const REQUEST_LIMITS = { bytes: 5 << 20, silenceMs: 10_000 };
 
 /** `undefined` closes the connection unanswered, and the caller asks again. */
 export type RequestHandler = (request: WireRequest) => Promise<WireAnswer | undefined>;
@@ -35,37 +34,18 @@ export class RequestServer {
   }
 
   private async accept(socket: Socket): Promise<void> {
-    // Closed once the call is answered, because an open namespace would outlive its pod.
-    using namespace = await receiveDescriptor(socket, SILENCE_MS);
-    const data = await readRequest(socket);
-    const request = this.server && data !== undefined && decodeRequest(data);
+    // Disposed of once the call is answered, because an open namespace would outlive its pod.
+    using received = await receiveAll(socket, REQUEST_LIMITS);
+    const request = this.server && received.text !== undefined && decodeRequest(received.text);
     if (!request) {
       socket.destroy();
       return;
     }
-    const work = this.handle({ ...request, netnsFd: namespace?.fd }).then((answer) => {
-      socket.end(answer ? encodeAnswer(answer) : "");
+    const work = this.handle({ ...request, netnsFd: received.fd }).then((answer) => {
+      socket.write(answer ? encodeAnswer(answer) : "", () => socket.destroy());
       this.inFlight.delete(work);
     });
     this.inFlight.add(work);
     await work;
   }
-}
-
-/** Gives `undefined` if the caller goes away, falls silent or sends too much. */
-function readRequest(socket: Socket): Promise<string | undefined> {
-  return new Promise((resolve) => {
-    let data = "";
-    socket.setEncoding("utf8").setTimeout(SILENCE_MS, () => socket.destroy());
-    socket.on("data", (piece: string) => {
-      data += piece;
-      if (data.length > LONGEST_REQUEST) socket.destroy();
-    });
-    socket.on("end", () => {
-      socket.setTimeout(0);
-      resolve(data);
-    });
-    socket.on("close", () => resolve(undefined));
-    socket.resume();
-  });
 }

@@ -20,8 +20,8 @@ export class PodSide implements Disposable {
   readonly namespace: NetworkNamespace;
   private readonly socket: NetlinkSocket;
 
-  constructor(path: string) {
-    this.namespace = NetworkNamespace.open(path);
+  constructor(pathOrFd: string | number) {
+    this.namespace = typeof pathOrFd === "number" ? NetworkNamespace.borrow(pathOrFd) : NetworkNamespace.open(pathOrFd);
     try {
       if (this.namespace.isOwn()) throw new Error("it is the node's own network namespace");
       this.socket = this.namespace.within(() => new NetlinkSocket(NETLINK_ROUTE));
