@@ -17,7 +17,10 @@ const ANY_DATAPATH = [
   "test/services/{traffic,host-ports,convergence}.test.ts",
 ];
 
-/** It is slow, so it runs once more and not twice. In a mixed lab, the nodes that it kills are the ovs ones. */
+/**
+ * It is slow, and varies only the moment of a kill. So it is not repeated on another line of Node.js, nor among ovs nodes
+ * alone: in a mixed lab, the nodes that it kills are the ovs ones.
+ */
 const KILLED_AT_ANY_MOMENT = "test/drills/killed-at-any-moment.test.ts";
 
 export default defineConfig({
@@ -29,7 +32,7 @@ export default defineConfig({
         test: {
           name: "quick",
           include: ["src/**/*.test.ts", "scripts/**/*.test.ts", "bench/**/*.test.ts", "test/**/*.test.ts"],
-          exclude: ["test/cluster/**", "test/vm/**"],
+          exclude: ["test/cluster/**", "test/vm/**", ...(process.env.NODE_LINE ? [KILLED_AT_ANY_MOMENT] : [])],
           ...QUICK_LIMITS,
         },
       },
@@ -66,6 +69,7 @@ export default defineConfig({
         test: {
           name: "vm",
           include: ["test/vm/**/*.test.ts"],
+          exclude: process.env.VM_MULTUS ? [] : ["test/vm/multus.test.ts"],
           env: { CLUSTER_PATIENCE_MS: "300000" },
           fileParallelism: false,
           testTimeout: 900_000,

@@ -10,6 +10,9 @@ ensureFromCondaForge(NAME, [`nodejs=${LINE}`], `run \`npm test\` under Node.js $
 const { status } = spawnSync(
   join(condaBin(NAME), "node"),
   ["scripts/run.mjs", "test", "quick", ...process.argv.slice(2)],
-  { stdio: "inherit", env: { ...process.env, PATH: `${condaBin(NAME)}${delimiter}${process.env.PATH}` } },
+  {
+    stdio: "inherit",
+    env: { ...process.env, NODE_LINE: LINE, PATH: `${condaBin(NAME)}${delimiter}${process.env.PATH}` },
+  },
 );
 process.exitCode = status ?? 1;

@@ -39,7 +39,7 @@ if (!short) ensureFirstRelease();
 installPackedCommand();
 
 const vitest = [process.execPath, "node_modules/vitest/vitest.mjs", "run", "--project=vm", "--reporter=verbose"];
-const filters = [...(short ? ["test/vm/install"] : []), ...(multus ? [] : ["--exclude=**/multus.test.ts"])];
+const filters = short ? ["test/vm/install"] : [];
 for (const each of kind ? [kind] : short || crio ? (["trixie"] as const) : KINDS) {
   ensureDisk(each);
   console.log(`Debian ${each}`);

@@ -1,7 +1,7 @@
-import koffi from "koffi";
 import { type Address, type Family, familyOf } from "../model/address.ts";
 import { call, Descriptor, libc, SOCK_CLOEXEC } from "./libc.ts";
 import { socketFamily } from "./netlink/family.ts";
+import { pollReadable } from "./poll.ts";
 import { socketAddress } from "./socket-address.ts";
 
 const SOCK_RAW = 3;
@@ -49,7 +49,7 @@ export async function ping(source: Address, destination: Address, size: number, 
       resolve(outcome);
     };
     const timer = setTimeout(() => finish(answered()), timeoutMs);
-    const poll = koffi.node.poll(socket.fd, { readable: true }, () => answered() && finish(true));
+    const poll = pollReadable(socket.fd, () => answered() && finish(true));
   });
 }
 

@@ -2,6 +2,7 @@
 import type { Socket } from "node:net";
 import koffi from "koffi";
 import { Descriptor, libc, SOL_SOCKET } from "./libc.ts";
+import { pollReadable } from "./poll.ts";
 
 const SCM_RIGHTS = 1;
 const MSG_DONTWAIT = 0x40;
@@ -77,6 +78,6 @@ function readable(fd: number, timeoutMs: number): Promise<boolean> {
       resolve(isReadable);
     };
     const timer = setTimeout(finish, timeoutMs, false);
-    const poll = koffi.node.poll(fd, { readable: true }, () => finish(true));
+    const poll = pollReadable(fd, () => finish(true));
   });
 }

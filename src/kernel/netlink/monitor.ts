@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
-import koffi from "koffi";
 import { errorCode } from "../../model/errors.ts";
 import { Descriptor, libc, SO_DOMAIN, SOL_SOCKET } from "../libc.ts";
+import { type Poll, pollReadable } from "../poll.ts";
 import { attachFilter, BPF, DISCARD, type Instruction, ifEqual, PASS } from "../socket-filter.ts";
 import type { Message } from "./message.ts";
 import { AF_NETLINK, NetlinkSocket, SOL_NETLINK } from "./socket.ts";
@@ -21,7 +21,7 @@ export interface MonitorHandlers {
 
 /** Delivers the kernel's notifications on the event loop, except those that this process caused. */
 export class NetlinkMonitor extends NetlinkSocket {
-  private readonly poll: { close(): void };
+  private readonly poll: Poll;
 
   /** Open it after the sockets that write. `filter` picks among other processes' notifications. */
   constructor(
@@ -39,13 +39,7 @@ export class NetlinkMonitor extends NetlinkSocket {
       ...filter,
     ]);
     for (const group of groups) this.setOption(SOL_NETLINK, NETLINK_ADD_MEMBERSHIP, group);
-    const poll = koffi.node.poll(this.fd, { readable: true }, function ready(this: unknown): void {
-      drain();
-      // libuv stops polling a socket that has reported an error, and an overflow is one.
-      poll.start({ readable: true }, ready);
-    });
-    const drain = (): void => this.drain();
-    this.poll = poll;
+    this.poll = pollReadable(this.fd, () => this.drain());
   }
 
   private drain(): void {

@@ -1,0 +1,18 @@
+import koffi from "koffi";
+
+export interface Poll {
+  close(): void;
+}
+
+/** Calls back whenever the descriptor has data or an error, until closed. Close this before the descriptor. */
+export function pollReadable(fd: number, onReadable: () => void): Poll {
+  const poll = koffi.node.poll(fd, { readable: true }, function ready(): void {
+    // libuv stops polling a socket that has reported an error, such as a netlink overflow.
+    poll.start({ readable: true }, ready);
+    // koffi calls from outside Node's callback scope. On Node.js 26, promises and ticks would then wait for some other
+    // event.
+    setImmediate(() => {});
+    onReadable();
+  });
+  return poll;
+}
