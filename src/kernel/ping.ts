@@ -1,7 +1,7 @@
 import { type Address, type Family, familyOf } from "../model/address.ts";
 import { call, Descriptor, libc, SOCK_CLOEXEC } from "./libc.ts";
 import { socketFamily } from "./netlink/family.ts";
-import { pollReadable } from "./poll.ts";
+import { waitReadable } from "./poll.ts";
 import { socketAddress } from "./socket-address.ts";
 
 const SOCK_RAW = 3;
@@ -42,15 +42,7 @@ export async function ping(source: Address, destination: Address, size: number, 
     }
     return false;
   };
-  return await new Promise((resolve) => {
-    const finish = (outcome: boolean): void => {
-      clearTimeout(timer);
-      poll.close();
-      resolve(outcome);
-    };
-    const timer = setTimeout(() => finish(answered()), timeoutMs);
-    const poll = pollReadable(socket.fd, () => answered() && finish(true));
-  });
+  return (await waitReadable(socket.fd, timeoutMs, answered)) || answered();
 }
 
 function checksum(header: Buffer): number {

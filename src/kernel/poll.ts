@@ -16,3 +16,16 @@ export function pollReadable(fd: number, onReadable: () => void): Poll {
   });
   return poll;
 }
+
+/** Waits until the descriptor is readable and `isDone` agrees. Gives false if the time ran out. */
+export function waitReadable(fd: number, timeoutMs: number, isDone: () => boolean = () => true): Promise<boolean> {
+  return new Promise((resolve) => {
+    const finish = (outcome: boolean): void => {
+      clearTimeout(timer);
+      poll.close();
+      resolve(outcome);
+    };
+    const timer = setTimeout(finish, timeoutMs, false);
+    const poll = pollReadable(fd, () => isDone() && finish(true));
+  });
+}

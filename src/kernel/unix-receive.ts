@@ -2,7 +2,7 @@
 import type { Socket } from "node:net";
 import koffi from "koffi";
 import { Descriptor, libc, SOL_SOCKET } from "./libc.ts";
-import { pollReadable } from "./poll.ts";
+import { waitReadable } from "./poll.ts";
 
 const SCM_RIGHTS = 1;
 const MSG_DONTWAIT = 0x40;
@@ -45,7 +45,7 @@ export async function receiveAll(socket: Socket, limits: { bytes: number; silenc
     const length = receivePiece(fd);
     if (length === 0) return result(Buffer.concat(pieces).toString());
     if (length < 0) {
-      if (koffi.errno() === koffi.os.errno.EAGAIN && (await readable(fd, limits.silenceMs))) continue;
+      if (koffi.errno() === koffi.os.errno.EAGAIN && (await waitReadable(fd, limits.silenceMs))) continue;
       break;
     }
     const descriptor = passedDescriptor();
@@ -67,17 +67,4 @@ function receivePiece(fd: number): number {
 function passedDescriptor(): Descriptor | undefined {
   const passed = control.readInt32LE(8) === SOL_SOCKET && control.readInt32LE(12) === SCM_RIGHTS;
   return passed ? new Descriptor(control.readInt32LE(CMSG_HEADER_BYTES)) : undefined;
-}
-
-/** Gives false if the time ran out. */
-function readable(fd: number, timeoutMs: number): Promise<boolean> {
-  return new Promise((resolve) => {
-    const finish = (isReadable: boolean): void => {
-      clearTimeout(timer);
-      poll.close();
-      resolve(isReadable);
-    };
-    const timer = setTimeout(finish, timeoutMs, false);
-    const poll = pollReadable(fd, () => finish(true));
-  });
 }
